@@ -1,0 +1,100 @@
+"""When a run has converged. Both rules judge the gradient on the whole data set."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.loss import Array, rss
+from jaxreg.solvers.descent.problem import Problem
+from jaxreg.solvers.linalg.frame import length, reciprocal
+
+Stop = Callable[[Array, Array], Array]  # from theta and its gradient to "converged"
+
+
+def small_gradient(
+    problem: Problem, at_zero: Array, atol: Array, rtol: Array | None, usual: float
+) -> Stop:
+    """The gradient's length is under `atol`, or under `rtol` times its length at zero.
+
+    With `rtol` unset, `usual` serves, as far as the precision allows. A short gradient can also
+    mean a flat valley, so then the distance that remains to the optimum must be small as well.
+    """
+    if rtol is not None:
+        tolerance = jnp.maximum(atol, rtol * at_zero)
+        return lambda _, gradient: (length(gradient) <= tolerance) & (atol + rtol > 0)
+
+    eps = float(np.finfo(at_zero.dtype).eps)
+    frame, radius, curvature = problem.factor.frame, problem.radius(), problem.curvature()
+    rounding = 2 * eps * curvature
+    if problem.scaled and not problem.quadratic:  # on raw data, offsets cancel in each residual
+        rounding *= 1 + length(
+            jnp.hstack([frame.x_mean * frame.x_gain, frame.y_mean / frame.y_scale])
+        )
+
+    def converged(theta: Array, gradient: Array) -> Array:
+        norm, stiffness = length(gradient), _against_rss(problem, theta)[0]
+        short = norm <= jnp.maximum(
+            usual * at_zero, rounding * stiffness * (radius + length(theta))
+        )
+        remaining = length(problem.factor.solve(_standardised(problem, gradient)))
+        standard = theta if problem.scaled else frame.to_theta(problem.frame.to_params(theta))
+        near = remaining <= jnp.sqrt(jnp.maximum(usual, 8 * eps)) * stiffness * (
+            1 + length(standard)
+        )
+        return (norm < atol) | (short & near)
+
+    return converged
+
+
+def small_excess(problem: Problem, rtol: Array) -> Stop:
+    """The objective is within a fraction `rtol` of its minimum, as the gradient and curvature show."""
+    factor = problem.factor
+    exact_fit = max(1e-12, float(np.finfo(factor.total.dtype).eps))  # where a fraction of 0 is 0
+
+    def converged(theta: Array, gradient: Array) -> Array:
+        pull = _standardised(problem, gradient)
+        excess = (pull * factor.solve(pull)).sum(0)
+        stiffness, mean_square = _against_rss(problem, theta)
+        coef = problem.frame.to_params(theta).coef / factor.frame.y_scale
+        mean_square += stiffness * (problem.ridge / factor.total * coef * coef).sum(0)
+        close = excess * (1 + rtol) <= rtol * mean_square + exact_fit * stiffness**2
+        return close.all() & (rtol > 0)
+
+    return converged
+
+
+def _y_ratio(problem: Problem) -> Array:
+    return problem.frame.y_scale / problem.factor.frame.y_scale
+
+
+def _standardised(problem: Problem, gradient: Array) -> Array:
+    """The gradient on standardised data, over `2 * total`: what `Factor.solve` turns to a distance."""
+    frame = problem.factor.frame
+    if not problem.scaled:
+        slopes = frame.x_gain[:, None] * (gradient[1:] - frame.x_mean[:, None] * gradient[0])
+        gradient = jnp.vstack([gradient[0], slopes])
+    return gradient * _y_ratio(problem) / (2 * problem.factor.total)
+
+
+def _against_rss(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """How hard the loss pulls, as a multiple of `rss`, and each target's mean square pull.
+
+    A row's pull is half the loss's derivative in its `y`: for `rss`, its weighted residual.
+    """
+    X, y, weights = problem.rows
+    params, total = problem.view.to_params(theta), problem.factor.total
+    w = 1.0 if weights is None else weights[:, None]
+    per_standard_y = _y_ratio(problem) / problem.view.y_scale
+
+    def pull(loss: Callable[..., Array]) -> Array:
+        slope = jax.grad(loss, 2)(problem.like_y(params), X, y, weights)
+        return slope.reshape(len(y), -1) * per_standard_y / 2
+
+    own = pull(problem.loss)
+    mean_square = (own * reciprocal(w) * own).sum(0) / total
+    if problem.quadratic:
+        return jnp.ones_like(total), mean_square
+    plain = abs(pull(rss)).sum()
+    return jnp.where(plain > 0, abs(own).sum() * reciprocal(plain), 1), mean_square

@@ -1,0 +1,1 @@
+"""The linear algebra under the closed form: passes over rows, factors and refinement."""

@@ -1,0 +1,63 @@
+"""The factored Hessian of the standardised problem, which is all that a solve needs."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.loss import Array
+from jaxreg.solvers.linalg.frame import Frame, reciprocal
+
+
+class Factor(NamedTuple):
+    """Describes C: the standardised columns' correlations, with the ridge on its diagonal.
+
+    The Hessian is `2 * total` times C for the coefficients, and `2 * total` for the intercept.
+    """
+
+    total: Array  # of the weights
+    origin: Array  # a point near the mean of [X, y], or zero if there is no intercept
+    offset: Array  # the mean less `origin`, which keeps digits that their sum would lose
+    frame: Frame
+    root: Array  # root.T @ root is C, less the ridge if the data are wide
+    basis: Array  # orthonormal columns that span the directions which the data determine
+    whiten: Array  # whiten @ whiten.T inverts C in those directions
+    beyond: Array  # the inverse of C in all others: 0, unless a ridge holds wide data in place
+    rank: Array
+    error: Array  # for each coefficient, an estimate of the relative error of a solve
+    theta: Array  # the solution, before any refinement
+    unexplained: Array  # its mean square residual, for each standardised target
+
+    def solve(self, v: Array) -> Array:
+        """Apply the inverse Hessian, times `2 * total`, to an array shaped like `theta`."""
+        slopes = self.whiten @ (self.whiten.T @ v[1:])
+        if self.wide:  # project twice, since `beyond` magnifies what rounding leaves of the first
+            slopes += self.beyond * self.undetermined(self.undetermined(v))[1:]
+        return jnp.vstack([self.frame.intercept_gain * v[0], slopes])
+
+    def undetermined(self, v: Array) -> Array:
+        """The part of `v` that changes no fitted value."""
+        return jnp.vstack([jnp.zeros_like(v[0]), v[1:] - self.basis @ (self.basis.T @ v[1:])])
+
+    @property
+    def wide(self) -> bool:
+        return self.basis.shape[1] < self.basis.shape[0]
+
+
+def standardise(mean: Array, spread: Array, d: int, ridge_spread: Array, intercept: bool) -> Frame:
+    """The frame for columns `[X, y]` of the given mean and standard deviation.
+
+    Counting the ridge as spread keeps the Hessian's diagonal at 1. A column is constant if it
+    varies by no more than the rounding of its own values.
+    """
+    noise = 2 * np.finfo(mean.dtype).eps * abs(mean)
+    scale = jnp.hypot(spread[:d], ridge_spread)
+    x_gain = reciprocal(jnp.where(scale <= noise[:d], 0, scale))
+    y_scale = jnp.where(spread[d:] <= noise[d:], abs(mean[d:]), spread[d:])
+    y_scale = jnp.where(y_scale == 0, 1, y_scale)
+    return Frame(mean[:d], x_gain, mean[d:], y_scale, jnp.asarray(intercept, mean.dtype))
+
+
+def data_noise(frame: Frame) -> Array:
+    """How far rounding the data may have moved each standardised column."""
+    return np.finfo(frame.x_gain.dtype).eps * abs(frame.x_mean) * frame.x_gain

@@ -1,0 +1,212 @@
+"""The RSS is a quadratic, so its Hessian says exactly what a descent will do.
+
+Along an eigenvector of the Hessian with eigenvalue `h`, a step of gradient descent multiplies the
+distance to the optimum by `1 - step_size * h`. Everything here follows from that.
+"""
+
+import bisect
+from dataclasses import dataclass, field
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.errors import JaxregError
+from jaxreg.loss import Array, Params
+from jaxreg.solvers import inputs, least_squares
+from jaxreg.solvers.descent.problem import Problem, pose
+from jaxreg.solvers.linalg.factorise import factorise
+from jaxreg.solvers.tracing import compiled
+
+MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
+
+
+def analyse(
+    X: Array,
+    y: Array,
+    *,
+    weights: Array | None = None,
+    ridge: float = 0.0,
+    intercept: bool = True,
+    scale: bool = True,
+) -> "Quadratic":
+    """The problem that the solvers descend, from zero, when given the same arguments.
+
+    >>> analyse([-1, 0, 1], [1, 3, 4], scale=False).max_step
+    0.3333333333333333
+    """
+    rows = jax.tree.map(lambda a: np.asarray(a, np.float64), inputs.as_rows(X, y, weights))
+    if rows.X.shape[1] > MAX_COLUMNS:
+        raise JaxregError(f"X has more columns than the limit for theory, {MAX_COLUMNS:,}")
+    best = least_squares(rows.X, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
+    with jax.enable_x64(True):
+        factor = factorise(rows.with_y_in_columns(), float(ridge), bool(intercept))
+        problem = pose(rows, float(ridge), factor, scale=bool(scale))
+        hessian, gradient, start, back = map(np.asarray, _differentiate(problem))
+    problem = jax.tree.map(lambda a: np.asarray(a) if isinstance(a, jax.Array) else a, problem)
+    values, vectors = np.linalg.eigh(hessian)
+    # Directions that the data do not determine have no gradient, so a descent never enters them.
+    keep = np.s_[len(values) - int(best.rank) :]
+    values, vectors = values[keep], vectors[:, keep]
+    if not len(values) or values[0] <= 0:
+        raise JaxregError("the Hessian is singular to float64's precision; set scale=True")
+    optimum = vectors.T @ -gradient / values[:, None]
+    return Quadratic(hessian, values, vectors, optimum, start, back @ vectors, problem)
+
+
+@compiled
+def _differentiate(problem: Problem) -> tuple[Array, Array, Array, Array]:
+    """The Hessian and the gradient at zero, and the affine map to the user's parameters."""
+    zero = jnp.zeros_like(problem.factor.theta)
+    first = zero[:, 0]  # every target has the same Hessian
+
+    def gradient(column: Array) -> Array:
+        return jax.grad(problem.objective)(zero.at[:, 0].set(column))[:, 0]
+
+    def to_params(column: Array) -> Array:
+        frame = problem.frame._replace(y_mean=jnp.zeros(1), y_scale=jnp.ones(1))
+        return jnp.vstack(frame.to_params(column[:, None]))[:, 0]
+
+    start = jnp.vstack(problem.frame.to_params(zero))
+    hessian = jax.jacfwd(gradient)(first)
+    return hessian, jax.grad(problem.objective)(zero), start, jax.jacfwd(to_params)(first)
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """Predictions for one problem. Where a method takes `steps`, an array of them works too."""
+
+    hessian: Array = field(repr=False)  # intercept first
+    eigenvalues: Array  # ascending, without the zeros
+    _vectors: Array = field(repr=False)
+    _optimum: Array = field(repr=False)  # along each eigenvector, for each target
+    _start: Array = field(repr=False)  # in the data's units
+    _directions: Array = field(repr=False)  # the eigenvectors, in the data's units
+    _problem: Problem = field(repr=False)
+
+    @property
+    def condition_number(self) -> float:
+        return float(self.eigenvalues[-1] / self.eigenvalues[0])
+
+    @property
+    def max_step(self) -> float:
+        """Longer steps diverge. Momentum raises this limit by the factor `1 + momentum`."""
+        return float(2 / self.eigenvalues[-1])
+
+    @property
+    def best_step(self) -> float:
+        """The step that converges fastest without momentum."""
+        return float(2 / (self.eigenvalues[0] + self.eigenvalues[-1]))
+
+    @property
+    def best_momentum(self) -> float:
+        """The momentum that converges fastest, together with `best_step_with_momentum`."""
+        root = self.condition_number**0.5
+        return ((root - 1) / (root + 1)) ** 2
+
+    @property
+    def best_step_with_momentum(self) -> float:
+        return (1 + self.best_momentum) * self.best_step
+
+    def iterate(
+        self, steps: Array, step_size: float | None = None, momentum: float = 0.0
+    ) -> Params:
+        """Where gradient descent is after `steps`, in the data's units."""
+        travelled = self._optimum - self._remaining(steps, step_size, momentum)
+        theta = self._start + self._directions @ travelled * self._problem.frame.y_scale
+        return self._problem.like_y(Params(theta[..., 0, :], theta[..., 1:, :]))
+
+    def gradient_norm(
+        self, steps: Array, step_size: float | None = None, momentum: float = 0.0
+    ) -> Array:
+        """The gradient's length after `steps`, as a history records it."""
+        gradient = self.eigenvalues[:, None] * self._remaining(steps, step_size, momentum)
+        return np.hypot.reduce(np.hypot.reduce(gradient, -1, initial=0), -1)
+
+    def excess(self, steps: Array, step_size: float | None = None, momentum: float = 0.0) -> Array:
+        """The RSS, with any ridge penalty, above its minimum after `steps`."""
+        remaining = self._remaining(steps, step_size, momentum) * self._problem.frame.y_scale
+        with np.errstate(over="ignore"):
+            return (self.eigenvalues[:, None] * remaining**2).sum((-2, -1)) / 2
+
+    def steps_needed(
+        self,
+        step_size: float | None = None,
+        momentum: float = 0.0,
+        *,
+        atol: float = 0.0,
+        rtol: float = 1e-10,
+    ) -> float:
+        """The steps that `gradient_descent` takes with these options: `inf` if it never arrives."""
+        tolerance = max(atol, rtol * self.gradient_norm(0))
+
+        def arrived(steps: Array) -> Array:
+            return self.gradient_norm(steps, step_size, momentum) <= tolerance
+
+        # The first power of two that is enough bounds the search.
+        enough = arrived(2 ** np.arange(62))
+        if not enough.any():
+            return np.inf
+        found = bisect.bisect_left(range(2 ** int(enough.argmax())), True, key=arrived)
+        if momentum:  # the gradient's length swings, and the run stops at its first dip
+            for start in range(max(0, found - 2**20), found, 1024):
+                dips = arrived(start + np.arange(1024))
+                if dips.any():
+                    return start + int(dips.argmax())
+        return found
+
+    def noise_floor(self, step_size: float, batch_size: int = 1) -> float:
+        """The mean `excess` at which SGD settles: `inf` if it does not.
+
+        It holds for a constant step, `sampling="replacement"` and `average=False`.
+        """
+        inputs.check_range("step_size", inputs.as_array("step_size", step_size))
+        batch_size = inputs.check_count("batch_size", batch_size, 1)
+        problem, V = self._problem, self._vectors
+        X, y, weights = problem.rows.with_y_in_columns()
+        n, view, y_scale = len(X), problem.view, problem.frame.y_scale
+        w = np.ones((n, 1)) if weights is None else weights[:, None]
+        # Along the eigenvectors, a row has the Hessian 2 w z z' + P, and all rows the mean h.
+        z = np.c_[np.full(n, view.intercept_gain), (X - view.x_mean) * view.x_gain] @ V
+        P = 2 * problem.ridge / n * (V[1:].T * view.x_gain**2) @ V[1:]
+        h = self.eigenvalues / n
+        kicks = np.zeros_like(P)  # the covariance of one row's gradient at the optimum
+        for target, optimum, unit in zip(y.T, self._optimum.T, y_scale):
+            g = unit * (2 * w * z * (z @ optimum - target)[:, None] + P @ optimum)
+            kicks += g.T @ g / n
+
+        # The iterate's covariance S is steady when the pull to the optimum balances the noise.
+        pull = h[:, None] + h - step_size * (batch_size - 1) * np.outer(h, h)
+        if (pull <= 0).any():
+            return np.inf
+        S = first = step_size * kicks / pull
+        for _ in range(100_000):
+            own = z.T @ (z * 4 * w**2 * ((z @ S) * z).sum(1, keepdims=True)) / n
+            cross = (np.diag(h) - P) @ S @ P
+            new = step_size * (kicks + own + cross + cross.T + P @ S @ P) / pull
+            floor, before = self.eigenvalues @ np.diag(new), self.eigenvalues @ np.diag(S)
+            if floor <= before * (1 + 1e-10):
+                return float(floor / 2)
+            if np.trace(new) > 1e6 * np.trace(first):
+                break
+            S = new
+        return np.inf
+
+    def _remaining(self, steps: Array, step_size: float | None, momentum: float) -> Array:
+        """The distance to the optimum along each eigenvector."""
+        step_size = self.max_step / 2 if step_size is None else step_size
+        for name, value in (("step_size", step_size), ("momentum", momentum)):
+            inputs.check_range(name, inputs.as_array(name, value))
+        left = np.asarray(steps, np.int64)
+        if (left < 0).any() or (left != steps).any():
+            raise JaxregError("steps must be whole and not negative")
+        # One step maps (distance now, distance before) by this matrix; square it to go far.
+        matrix = np.zeros((len(self.eigenvalues), 2, 2))
+        matrix[:] = [[0, -momentum], [1, 0]]
+        matrix[:, 0, 0] = 1 + momentum - step_size * self.eigenvalues
+        pair = np.ones((*left.shape, len(matrix), 2, 1))
+        with np.errstate(all="ignore"):  # a diverging run overflows, and so does its prediction
+            while left.any():
+                pair = np.where((left & 1)[..., None, None, None], matrix @ pair, pair)
+                matrix, left = matrix @ matrix, left >> 1
+            return pair[..., 0, :] * self._optimum

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of data sets that may not be redistributed."""
+    folder = os.environ.get("JAXREG_REFERENCE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("JAXREG_REFERENCE_DATA does not name the folder of reference data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def x64():
+    import jax
+
+    with jax.enable_x64(True):
+        yield

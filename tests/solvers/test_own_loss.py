@@ -1,0 +1,76 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import scipy.optimize
+from jax.tree_util import Partial
+
+from jaxreg import gradient_descent, huber, optax_descent, predict, rss
+from tests.oracles import exact_fit, flat, sgd, startups, tame
+
+LBFGS = optax.lbfgs()
+
+
+def lbfgs(X, y, **options):
+    return optax_descent(X, y, LBFGS, **options)
+
+
+ITERATIVE = [(gradient_descent, 1e-6), (lbfgs, 1e-6), (sgd, 1e-2)]
+
+
+@pytest.mark.parametrize(("solver", "rtol"), ITERATIVE)
+def test_huber_in_dollars_matches_scipy(solver, rtol):
+    x, y = startups()
+    y = y + 3e5 * (np.arange(50) % 10 == 0)
+    independent = scipy.optimize.least_squares(
+        lambda p: 1e4 * p[0] + p[1] * x - y,
+        [5, 1],
+        loss="huber",
+        f_scale=1e4,
+        xtol=1e-15,
+        ftol=1e-15,
+    )
+    fit = solver(x, y, loss=Partial(huber, delta=1e4))
+    np.testing.assert_allclose(flat(fit), independent.x * [1e4, 1], rtol=rtol)
+    assert fit.rss == pytest.approx(((y - predict(fit.params, x)) ** 2).sum())
+
+
+def mean_loss(params, X, y, weights=None):
+    return jnp.mean((y - predict(params, X)) ** 2)
+
+
+def relative_loss(params, X, y, weights=None):
+    return rss(params, X, y, 1e6 / (y * X[:, 0]))
+
+
+@pytest.mark.parametrize(("solver", "rtol"), ITERATIVE)
+@pytest.mark.parametrize("loss", [mean_loss, relative_loss])
+def test_a_loss_of_any_size_sees_the_users_own_x_and_y(solver, rtol, loss):
+    X, y, _ = tame()
+    X, y = X + 10, y + 100
+    weights = 1 / (y * X[:, 0]) if loss is relative_loss else None
+    np.testing.assert_allclose(flat(solver(X, y, loss=loss)), exact_fit(X, y, weights), rtol=rtol)
+
+
+def test_gd_copes_with_a_loss_whose_curvature_changes():
+    X, y, _ = tame()
+    A = np.c_[np.ones(40), X]
+    expected = scipy.optimize.minimize(
+        lambda p: ((A @ p - y) ** 4).sum(),
+        exact_fit(X, y),
+        jac=lambda p: 4 * A.T @ (A @ p - y) ** 3,
+    )
+    fit = gradient_descent(X, y, loss=lambda p, X, y, w: ((y - predict(p, X)) ** 4).sum())
+    np.testing.assert_allclose(flat(fit), expected.x, rtol=1e-5)
+
+
+def test_a_fit_is_differentiable_in_what_its_loss_closes_over(x64):
+    X, y, _ = tame()
+
+    def slope(delta):
+        return gradient_descent(X, y, loss=lambda *a: huber(*a, delta=delta)).coef[0]
+
+    value_and_slope = jax.jit(jax.value_and_grad(slope))
+    expected = (value_and_slope(0.701)[0] - value_and_slope(0.699)[0]) / 0.002
+    assert value_and_slope(0.7)[1] == pytest.approx(expected, rel=1e-3)

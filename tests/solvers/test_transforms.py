@@ -1,0 +1,182 @@
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax.test_util import check_grads
+
+from jaxreg import Status, gradient_descent, least_squares, optax_descent, rss
+from tests.oracles import SOLVERS, case_arrays, exact_fit, sgd, tame
+
+X, Y, W = tame(12, 2)
+ADAM = optax.adam(0.05)
+ALL = {**SOLVERS, "optax": lambda X, y, **options: optax_descent(X, y, ADAM, **options)}
+NESTINGS = {
+    "jit(vmap)": lambda f: jax.jit(jax.vmap(f)),
+    "vmap(jit)": lambda f: jax.vmap(jax.jit(f)),
+}
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+@pytest.mark.parametrize("wide_floats", [False, True])
+@pytest.mark.parametrize("name", ALL)
+def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, nesting):
+    Xs, ys, ws = (np.stack(a) for a in zip(*(tame(12, 2, seed) for seed in range(5))))
+    ridges = np.array([0.0, 3, 0, 0, 0])
+    Xs[2, 0, 0], ws[3, 0], Xs[4, :, 1] = np.inf, -1, Xs[4, :, 0]
+
+    def fit(X, y, w, ridge):
+        return ALL[name](X, y, weights=w, ridge=ridge)
+
+    with jax.enable_x64(wide_floats), jax.numpy_rank_promotion("raise"):
+        batch = NESTINGS[nesting](fit)(*map(jnp.asarray, (Xs, ys, ws, ridges)))
+        assert batch.coef.dtype == batch.rss.dtype == (np.float64 if wide_floats else np.float32)
+        batch = jax.tree.map(np.asarray, batch)
+    assert batch.status.tolist() == [0, 0, Status.NON_FINITE, Status.INVALID_INPUT, 0]
+    assert np.isnan(batch.coef[2:4]).all()
+    assert batch.rank[[0, 1, 4]].tolist() == [3, 3, 2]
+    rtol = 2e-2 if name == "sgd" else 1e-6 if wide_floats else 1e-4
+    for i in range(2):
+        exact = exact_fit(Xs[i], ys[i], ws[i], ridges[i])
+        np.testing.assert_allclose(batch.coef[i], exact[1:], rtol=rtol)
+
+
+def test_vmap_over_step_sizes_with_numpy_data():
+    runs = jax.vmap(lambda s: gradient_descent(X, Y, step_size=s))(jnp.array([0.02, 5.0, -1.0]))
+    assert runs.status.tolist() == [Status.CONVERGED, Status.DIVERGED, Status.INVALID_INPUT]
+    np.testing.assert_allclose(runs.coef[0], exact_fit(X, Y)[1:], rtol=1e-4)
+    assert np.isnan(runs.coef[1:]).all()
+
+
+def test_vmap_over_keys():
+    runs = jax.vmap(lambda key: sgd(X, Y, key=key))(jax.random.split(jax.random.key(0), 4))
+    np.testing.assert_allclose(runs.coef, [exact_fit(X, Y)[1:]] * 4, rtol=2e-2)
+    assert len(set(runs.coef[:, 0].tolist())) == 4
+
+
+def test_float32_arrays_stay_float32_with_x64_on(x64):
+    for solver in ALL.values():
+        fit = solver(jnp.asarray(X, np.float32), jnp.asarray(Y, np.float32), ridge=0.5)
+        assert fit.coef.dtype == fit.intercept.dtype == fit.rss.dtype == np.float32
+
+
+def test_a_failure_on_closed_over_arrays_is_flagged_under_jit():
+    fit = jax.jit(lambda: least_squares(X, Y * np.nan))()
+    assert fit.status == Status.NON_FINITE
+
+
+def test_a_resample_that_loses_a_rare_category_shows_it_in_rank():
+    design = np.c_[X[:, 0], np.arange(12) == 0]
+    counts = np.random.default_rng(0).multinomial(12, np.ones(12) / 12, 30)
+    fits = jax.vmap(lambda w: least_squares(design, Y, weights=w))(jnp.asarray(counts))
+    assert fits.rank.tolist() == (2 + (counts[:, 0] > 0)).tolist()
+    assert fits.ok.all()
+    assert not fits.coef[counts[:, 0] == 0, 1].any()
+
+
+def outputs(solver, **options):
+    def function(X, y, weights, ridge):
+        fit = solver(X, y, weights=weights, ridge=ridge, **options)
+        return jnp.hstack([fit.intercept, fit.coef, fit.rss])
+
+    return jax.jit(function)
+
+
+@pytest.mark.parametrize(
+    ("shape", "intercept"), [((12, 2), True), ((4, 7), True), ((12, 2), False)]
+)
+def test_least_squares_has_second_derivatives_in_everything(x64, shape, intercept):
+    arguments = (*map(jnp.asarray, tame(*shape)), jnp.asarray(0.7))
+    function = outputs(least_squares, intercept=intercept)
+    check_grads(function, arguments, order=2, modes=["fwd", "rev"], eps=1e-5)
+
+
+def test_the_shortest_solution_of_a_wide_problem_has_the_right_derivative(x64):
+    function = outputs(least_squares)
+    check_grads(lambda *a: function(*a, 0.0), tuple(map(jnp.asarray, tame(4, 7))), order=1)
+
+
+def test_the_gradient_on_a_balanced_design(x64):
+    X, y, _, expected = case_arrays("grad_orthogonal")
+    for solver in (least_squares, gradient_descent):
+        gradient = jax.grad(lambda X, solver=solver: solver(X, y).coef.sum())(X.astype(float))
+        np.testing.assert_allclose(gradient, expected["grad_sum_coef_wrt_X"], atol=1e-12)
+
+
+def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64):
+    w = W * (np.arange(12) > 0)
+    A, exact = np.c_[np.ones(12), X], exact_fit(X, Y, w)
+    expected = np.linalg.solve(A.T * w @ A, A.T * (Y - A @ exact))
+    jacobian = jax.jacrev(outputs(least_squares), 2)(X, Y, w, 0.0)
+    np.testing.assert_allclose(jacobian[:3], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": False, "throw": False, "max_steps": 5000}])
+def test_converged_gd_has_the_closed_forms_derivatives(x64, options):
+    ours, closed = (
+        jax.jacrev(function, (0, 1, 2, 3))(X, Y, W, 0.7)
+        for function in (outputs(gradient_descent, **options), outputs(least_squares))
+    )
+    for a, b in zip(ours, closed):
+        np.testing.assert_allclose(a, b, atol=1e-6)
+
+
+def test_a_fixed_number_of_steps_is_differentiable_in_the_step_size(x64):
+    def final_rss(step_size):
+        return gradient_descent(X, Y, step_size=step_size, max_steps=8, throw=False).rss
+
+    check_grads(jax.jit(final_rss), (0.01,), order=2, eps=1e-6)
+    assert jax.grad(final_rss)(0.01) < 0
+
+
+def test_an_unfinished_run_has_the_derivatives_of_its_own_steps(x64):
+    function = outputs(gradient_descent, max_steps=2, throw=False)
+    check_grads(function, (*map(jnp.asarray, (X, Y, W)), 0.7), order=1, eps=1e-6)
+
+
+def test_a_failed_fit_has_no_plausible_gradient():
+    assert np.isnan(jax.grad(lambda s: gradient_descent(X, Y, step_size=s).rss + 0 * s)(5.0))
+
+
+@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize("name", ALL)
+def test_new_values_of_the_same_shape_compile_nothing(name, array):
+    def call(seed):
+        X, y, w = map(array, tame(13, 3, seed))
+        options = {"gd": {"step_size": 0.01 + seed / 1e3}, "sgd": {"key": jax.random.key(seed)}}
+        ALL[name](X, y, weights=w, ridge=seed, **options.get(name, {}))
+
+    events = []
+
+    def listen(event, *_, **__):
+        events.extend([event] * ("/compile/" in event))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        call(0)
+        first = len(events)
+        call(1)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    assert len(events) == first > 0
+
+
+def products(jaxpr):
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            yield equation
+        for value in jax.tree.leaves(list(equation.params.values())):
+            if isinstance(value, jax.extend.core.ClosedJaxpr | jax.extend.core.Jaxpr):
+                yield from products(getattr(value, "jaxpr", value))
+
+
+@pytest.mark.parametrize("name", [*ALL, "rss"])
+def test_every_matrix_product_asks_for_full_precision(name):
+    def value(X):
+        return rss((0.0, jnp.ones(12)), X, X[:, 0]) if name == "rss" else ALL[name](X, X[:, 0]).rss
+
+    found = list(products(jax.make_jaxpr(jax.value_and_grad(value))(jnp.ones((20, 12))).jaxpr))
+    assert {equation.params["precision"] for equation in found} == {
+        (jax.lax.Precision.HIGHEST,) * 2
+    }

@@ -1,0 +1,79 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.flatten_util import ravel_pytree
+
+from jaxreg import JaxregError, Params, huber, predict, rss, rss_gradient
+
+gradient_of_rss, hessian_of_rss = jax.jit(jax.grad(rss)), jax.jit(jax.jacfwd(jax.grad(rss)))
+
+
+@st.composite
+def problems(draw):
+    n, d = draw(st.sampled_from([(1, 1), (2, 5), (9, 1), (30, 4)]))
+    targets = draw(st.sampled_from([(), (1,), (3,)]))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    params = Params(rng.normal(size=targets), rng.normal(size=(d, *targets)))
+    weights = rng.integers(0, 4, n) + (np.arange(n) == 0) * 0.5 if draw(st.booleans()) else None
+    return params, rng.normal(size=(n, d)), rng.normal(size=(n, *targets)), weights
+
+
+def central_differences(function, params):
+    point, unflatten = ravel_pytree(params)
+
+    def at(v):
+        return ravel_pytree(function(jax.tree.map(np.asarray, unflatten(v))))[0]
+
+    return np.array([at(point + e / 2) - at(point - e / 2) for e in np.eye(len(point))])
+
+
+def assert_close(a, b, rtol):
+    assert np.linalg.norm(a - b) <= rtol * np.linalg.norm(b)
+
+
+@settings(max_examples=30)
+@given(problems())
+def test_hand_gradient_autodiff_and_finite_differences_agree(problem):
+    params, *data = problem
+    with jax.enable_x64(True):
+        by_hand = ravel_pytree(rss_gradient(params, *data))[0]
+        assert_close(by_hand, ravel_pytree(gradient_of_rss(params, *data))[0], 1e-12)
+        assert_close(central_differences(lambda p: rss(p, *data), params)[:, 0], by_hand, 1e-10)
+
+
+@settings(max_examples=15)
+@given(problems())
+def test_hand_hessian_autodiff_and_finite_differences_agree(problem):
+    params, X, y, weights = problem
+    A = np.c_[np.ones(len(X)), X]
+    by_hand = np.kron(2 * A.T * (1 if weights is None else weights) @ A, np.eye(y[0].size))
+    with jax.enable_x64(True):
+        blocks, sizes = hessian_of_rss(params, X, y, weights), [np.size(p) for p in params]
+        automatic = np.block(
+            [[np.reshape(b, (m, n)) for b, n in zip(row, sizes)] for row, m in zip(blocks, sizes)]
+        )
+        assert_close(automatic, by_hand, 1e-12)
+        numeric = central_differences(lambda p: rss_gradient(p, X, y, weights), params)
+        assert_close(numeric, by_hand, 1e-10)
+
+
+def test_rss_is_a_weighted_sum_with_no_half_and_no_mean():
+    assert rss(Params(1.0, [2.0]), [0, 1, 2], [2, 1, 8], [1, 2, 3]) == 1 + 2 * 4 + 3 * 9
+
+
+def test_y_never_broadcasts_against_the_predictions():
+    with pytest.raises(JaxregError, match="y has shape"):
+        rss(Params(0.0, jnp.ones(1)), jnp.ones(3), jnp.ones((3, 1)))
+
+
+def test_numpy_input_is_float64_though_x64_is_off():
+    assert predict(Params(-1.76e9, np.ones(1)), np.array([1_760_000_001])) == 1
+
+
+def test_huber_is_rss_near_zero_and_linear_far_from_it():
+    line = Params(0.0, [0.0])
+    assert huber(line, [0], [1.5], delta=2.0) == 2.25
+    assert huber(line, [0], [-11], delta=2.0) - huber(line, [0], [-10], delta=2.0) == 4
