@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.stats import random_correlation
 
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params
@@ -47,6 +46,8 @@ def make_problem(
             raise JaxregError(
                 "condition_number must be from 1 to 1e12, and needs 1 < n_features < n_rows"
             )
+        from scipy.stats import random_correlation  # slow to import
+
         spectrum = np.geomspace(1, condition_number, n_features)
         correlation = random_correlation.rvs(spectrum / spectrum.mean(), random_state=rng, tol=1e-9)
         X = np.linalg.qr(X - X.mean(0)).Q @ np.linalg.cholesky(correlation).T * n_rows**0.5

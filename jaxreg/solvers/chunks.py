@@ -15,7 +15,7 @@ from jaxreg.solvers.linalg.factor import Factor
 from jaxreg.solvers.linalg.factorise import find_origin
 from jaxreg.solvers.linalg.qr import qr_factor, triangle
 from jaxreg.solvers.linalg.refine import first_fit
-from jaxreg.solvers.linalg.rows import Rows, block_size
+from jaxreg.solvers.linalg.rows import Rows, block_size, join
 from jaxreg.solvers.solution import Solution, Status
 from jaxreg.solvers.tracing import in_float64
 
@@ -86,14 +86,10 @@ def _batches(chunks: Chunks) -> Iterator[Rows]:
         if count < 4 * block_size(rows.with_y_in_columns()):
             waiting.append(Rows(*map(np.array, rows)))  # copy, as the source may reuse its buffer
             continue
-        yield _join([*waiting, rows]) if waiting else rows
+        yield join([*waiting, rows])
         waiting, count = [], 0
     if waiting:
-        yield _join(waiting)
-
-
-def _join(parts: list[Rows]) -> Rows:
-    return Rows(*map(np.concatenate, zip(*parts)))
+        yield join(waiting)
 
 
 def _summarise(batch: Rows) -> tuple[Array, Array]:

@@ -65,8 +65,9 @@ def gradient_descent(
     array([2.])
     """
 
-    def advice(solution: Solution, curvature: Array) -> str:
-        limit = 2 * (1 + momentum) / curvature if curvature else np.inf
+    def advice(solution: Solution, facts: dict[str, Array]) -> str:
+        step_size, curvature = facts["step_size"], facts["curvature"]
+        limit = 2 * (1 + facts["momentum"]) / curvature if curvature else np.inf
         if step_size is not None and loss is rss and step_size > limit:
             return (
                 f"gradient descent diverges: step_size {step_size:.3g} is above this problem's "

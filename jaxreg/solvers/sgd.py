@@ -12,7 +12,7 @@ from jaxreg.solvers.descent.batches import check_sampling, sweep
 from jaxreg.solvers.descent.driver import Plan, descend
 from jaxreg.solvers.descent.loop import Advance, State
 from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.descent.step_sizes import DistanceOverGradients
+from jaxreg.solvers.descent.step_sizes import Tuner
 from jaxreg.solvers.inputs import as_rows, check_count
 from jaxreg.solvers.linalg.rows import Rows
 from jaxreg.solvers.solution import Solution, Status
@@ -37,7 +37,7 @@ def _rule(
         params, lag, tuner, count = carry
         gradient = gradient_of_loss(params, batch)
         tuner = tuner.update(params - start, gradient)
-        size = schedule(count) if schedule else tuner.step_size if step_size is None else step_size
+        size = (schedule or tuner.step_size)(count) if step_size is None else step_size
         move = jnp.asarray(size, params.dtype) * gradient
         # The average is kept as `params + lag`: added to itself, late updates would round away.
         lag = (1 - _share(count.astype(params.dtype), burn_in)) * (lag + move) if average else lag
@@ -48,7 +48,7 @@ def _rule(
         params, lag, _, count = carry
         return State(params + lag, gradient_of_loss(params + lag), count, carry)
 
-    tuner = DistanceOverGradients((problem.radius() / 10) ** 2, jnp.zeros((), start.dtype))
+    tuner = Tuner.start(problem, batch_size)
     return (start, jnp.zeros_like(start), tuner, jnp.zeros((), int)), one_pass
 
 

@@ -95,7 +95,7 @@ class Quadratic:
 
     @property
     def best_step(self) -> float:
-        """The step that converges fastest without momentum."""
+        """The step that converges fastest in the long run, without momentum."""
         return float(2 / (self.eigenvalues[0] + self.eigenvalues[-1]))
 
     @property

@@ -33,22 +33,25 @@ def solve(request):
     return call
 
 
-def assert_fits(solve, fit, X, y, fitted, weights=None):
+def assert_fits(solve, fit, X, y, fitted, weights=None, penalty=0):
     w = np.ones(len(y)) if weights is None else weights
     gap, residual = predict(fit.params, X) - fitted, y - fitted
     rounding = 1e-15 * abs(fit.intercept) + 1e-3 * solve.tolerance * np.std(y)
-    assert np.sqrt(w @ gap**2) <= solve.tolerance * np.sqrt(w @ residual**2) + rounding * len(y)
+    assert np.sqrt(w @ gap**2) <= solve.tolerance * np.sqrt(
+        w @ residual**2 + penalty
+    ) + rounding * len(y)
 
 
 @pytest.mark.parametrize("name", sorted(set(CASES) - {"categories", "inf_cell"}))
 def test_reported_faults_of_other_libraries(solve, name):
     X, y, options, expected = case_arrays(name)
     fit = solve(X, y, **options)
-    assert_fits(solve, fit, X, y, np.array(expected["fitted"]), options["weights"])
     objective, minimum = fit.rss, expected["rss"]
     if options["ridge"]:
         objective += options["ridge"] * fit.coef @ fit.coef
         minimum += options["ridge"] * sum(c**2 for c in expected["coef"].values())
+    penalty = minimum - expected["rss"]
+    assert_fits(solve, fit, X, y, np.array(expected["fitted"]), options["weights"], penalty)
     assert objective == pytest.approx(minimum, rel=max(solve.tolerance**2, 1e-11), abs=1e-9)
     assert fit.rank == expected.get("rank", X.shape[1] + 1)
 

@@ -138,6 +138,13 @@ def test_a_large_shuffle_has_every_row_once_and_mixes_them(n):
         assert abs(np.corrcoef(order, other)[0, 1]) < 4 / n**0.5
 
 
+@pytest.mark.parametrize("noise", [1e-1, 1e-3, 1e-5])
+def test_sgd_converges_on_a_few_rows_with_little_noise(noise):
+    y = X[:8].sum(1) + noise * np.sin(np.arange(8))
+    fit = sgd(X[:8], y, max_passes=20_000)
+    assert fit.rss < 1.0001 * np.linalg.lstsq(A[:8], y)[1][0] + 1e-12 * 8 * y.var()
+
+
 def test_sgd_converges_on_rows_sorted_by_their_error():
     X, y, _ = tame(100_000)
     order = np.argsort(y - X @ [1, 1.5, 2])

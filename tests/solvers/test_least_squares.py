@@ -67,7 +67,10 @@ def test_it_matches_rational_arithmetic_over_units_offsets_and_collinearity(prob
     # Doubled precision leaves an error of (eps * condition number)**2, which shows above 1e8.
     condition = np.linalg.cond((X - X.mean(0)) / X.std(0))
     allowed = 1e-14 + 100 * (np.finfo(float).eps * condition) ** 2
-    np.testing.assert_allclose(flat(fit), exact_fit(X, y, weights, ridge), rtol=allowed)
+    # A ridge can shrink a coefficient until it moves no digit of any fitted value.
+    invisible = 1e-20 * y.std() / np.r_[1, np.hypot(X.std(0), (ridge / len(y)) ** 0.5)]
+    exact = exact_fit(X, y, weights, ridge)
+    assert (abs(flat(fit) - exact) <= allowed * abs(exact) + invisible).all()
 
 
 @settings(max_examples=50)

@@ -73,4 +73,4 @@ def test_a_fit_is_differentiable_in_what_its_loss_closes_over(x64):
 
     value_and_slope = jax.jit(jax.value_and_grad(slope))
     expected = (value_and_slope(0.701)[0] - value_and_slope(0.699)[0]) / 0.002
-    assert value_and_slope(0.7)[1] == pytest.approx(expected, rel=1e-3)
+    np.testing.assert_allclose(value_and_slope(0.7)[1], expected, rtol=1e-3)

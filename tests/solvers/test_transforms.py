@@ -6,7 +6,7 @@ import optax
 import pytest
 from jax.test_util import check_grads
 
-from jaxreg import Status, gradient_descent, least_squares, optax_descent, rss
+from jaxreg import JaxregError, Status, gradient_descent, least_squares, optax_descent, rss
 from tests.oracles import SOLVERS, case_arrays, exact_fit, sgd, tame
 
 X, Y, W = tame(12, 2)
@@ -136,14 +136,19 @@ def test_an_unfinished_run_has_the_derivatives_of_its_own_steps(x64):
 
 
 def test_a_failed_fit_has_no_plausible_gradient():
-    assert np.isnan(jax.grad(lambda s: gradient_descent(X, Y, step_size=s).rss + 0 * s)(5.0))
+    gradient = jax.grad(
+        lambda y, step_size: gradient_descent(X, y, step_size=step_size).rss, (0, 1)
+    )
+    assert np.isnan(jax.jit(gradient)(Y, 5.0)[0]).all()
+    with pytest.raises(JaxregError, match="step_size 5 is above"):
+        gradient(Y, 5.0)
 
 
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
 @pytest.mark.parametrize("name", ALL)
 def test_new_values_of_the_same_shape_compile_nothing(name, array):
     def call(seed):
-        X, y, w = map(array, tame(13, 3, seed))
+        X, y, w = map(array, tame(13, 9, seed))
         options = {"gd": {"step_size": 0.01 + seed / 1e3}, "sgd": {"key": jax.random.key(seed)}}
         ALL[name](X, y, weights=w, ridge=seed, **options.get(name, {}))
 

@@ -9,6 +9,7 @@ from jaxreg.theory import analyse
 from tests.oracles import by_length, case_arrays, startups, tame
 
 X, Y, W = tame()
+A = np.c_[np.ones(40), X]
 
 
 def test_the_figures_of_the_exercise():
@@ -57,7 +58,10 @@ def test_the_limit_is_sharp_and_the_best_settings_beat_their_neighbours():
     assert run(1.01 * theory.max_step).status == Status.DIVERGED
     assert theory.steps_needed(1.01 * theory.max_step) == np.inf
     best = run(theory.best_step).steps
-    assert best < min(run(0.9 * theory.best_step).steps, run(0.995 * theory.max_step).steps)
+    assert best < min(run(0.7 * theory.best_step).steps, run(1.01 * theory.best_step).steps)
+    # At the best step, the steepest and the flattest directions shrink at the same rate.
+    rates = abs(1 - theory.best_step * np.linalg.eigvalsh(2 * A.T @ A))
+    assert rates[0] == pytest.approx(rates[-1])
     step, momentum = theory.best_step_with_momentum, theory.best_momentum
     assert run(step, momentum).steps < min(best / 2, run(step, momentum + 0.2).steps)
 

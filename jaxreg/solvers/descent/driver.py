@@ -80,7 +80,7 @@ def _set_up(
     atol: Array = 0.0,
     rtol: Array | None = None,
     **options: Any,
-) -> tuple[Solution, Array]:
+) -> tuple[Solution, dict[str, Array]]:
     columns = rows.with_y_in_columns()
     if plan.history and plan.max_passes * (rows.X.shape[1] + 1) * columns.y.shape[1] > MAX_HISTORY:
         raise JaxregError(
@@ -112,7 +112,10 @@ def _set_up(
         params, total = jax.tree.map(
             differentiable, (params, total), (problem.like_y(optimum), least)
         )
-    return solution._replace(params=params, rss=total), curvature
+    facts = {"curvature": curvature} | {k: options.get(k) for k in ("step_size", "momentum")}
+    return solution._replace(params=params, rss=total), jax.lax.stop_gradient(
+        facts
+    ) if transformed else facts
 
 
 @compiled

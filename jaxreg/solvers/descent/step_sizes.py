@@ -26,21 +26,33 @@ def follow_curvature(
     return step_size * growth, growth
 
 
-class DistanceOverGradients(NamedTuple):
+class Tuner(NamedTuple):
     """SGD's step: the farthest it has gone, over the root of its summed squared gradients.
 
-    It needs no tuning and shrinks as noise builds up (Ivgi, Hinder and Carmon, 2023).
+    That needs no tuning, and shrinks as noise builds up (Ivgi, Hinder and Carmon, 2023). With
+    little noise it hardly shrinks, and a long step biases the average of shuffled passes. So it is
+    also kept under `patience / count`, which even the flattest direction has time to follow.
     """
 
-    distance: Array
+    distance: Array  # squared
     gradients: Array
+    patience: Array
 
-    def update(self, travelled: Array, gradient: Array) -> "DistanceOverGradients":
-        return DistanceOverGradients(
-            jnp.maximum(self.distance, (travelled * travelled).sum()),
-            self.gradients + (gradient * gradient).sum(),
+    @staticmethod
+    def start(problem: Problem, batch_size: int) -> "Tuner":
+        factor = problem.factor
+        patience = jnp.full_like(factor.total, jnp.inf)
+        if problem.quadratic and problem.scaled:
+            flattest = 2 * factor.total / (1 + (factor.whiten**2).sum())  # a bound from below
+            patience = 6 / flattest * len(problem.rows.X) / batch_size
+        return Tuner((problem.radius() / 10) ** 2, jnp.zeros_like(patience), patience)
+
+    def update(self, travelled: Array, gradient: Array) -> "Tuner":
+        return self._replace(
+            distance=jnp.maximum(self.distance, (travelled * travelled).sum()),
+            gradients=self.gradients + (gradient * gradient).sum(),
         )
 
-    @property
-    def step_size(self) -> Array:
-        return jnp.sqrt(self.distance / jnp.where(self.gradients > 0, self.gradients, 1))
+    def step_size(self, count: Array) -> Array:
+        size = jnp.sqrt(self.distance / jnp.where(self.gradients > 0, self.gradients, 1))
+        return jnp.minimum(size, self.patience / (count + 1).astype(size.dtype))

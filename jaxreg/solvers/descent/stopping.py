@@ -59,7 +59,7 @@ def small_excess(problem: Problem, rtol: Array) -> Stop:
         stiffness, mean_square = _against_rss(problem, theta)
         coef = problem.frame.to_params(theta).coef / factor.frame.y_scale
         mean_square += stiffness * (problem.ridge / factor.total * coef * coef).sum(0)
-        close = excess * (1 + rtol) <= rtol * mean_square + exact_fit * stiffness**2
+        close = excess * (1 + rtol) <= jnp.maximum(rtol * mean_square, exact_fit * stiffness**2)
         return close.all() & (rtol > 0)
 
     return converged

@@ -91,6 +91,7 @@ def _factor(
         total=total,
         origin=origin,
         offset=offset,
+        spread=jnp.sqrt(variance),
         frame=frame,
         root=lower.T @ basis,
         basis=basis,

@@ -18,6 +18,7 @@ class Factor(NamedTuple):
     total: Array  # of the weights
     origin: Array  # a point near the mean of [X, y], or zero if there is no intercept
     offset: Array  # the mean less `origin`, which keeps digits that their sum would lose
+    spread: Array  # the standard deviation of each column of [X, y]
     frame: Frame
     root: Array  # root.T @ root is C, less the ridge if the data are wide
     basis: Array  # orthonormal columns that span the directions which the data determine

@@ -33,7 +33,8 @@ def _triangle(block: Rows, origin: Array) -> Array:
     while True:
         piece = max(width, min(len(columns), max(256, 8 * width)))
         pieces = jnp.pad(columns, ((0, -len(columns) % piece), (0, 0))).reshape(-1, piece, width)
-        columns = jnp.linalg.qr(pieces, mode="r").reshape(-1, width)
+        # One piece at a time: batched LAPACK calls that run side by side can deadlock XLA's threads.
+        columns = jax.lax.map(lambda a: jnp.linalg.qr(a, mode="r"), pieces).reshape(-1, width)
         if len(pieces) == 1:
             return columns
 
@@ -76,6 +77,7 @@ def qr_factor(R: Array, origin: Array, n: float, d: int, ridge: Array, intercept
         total=total,
         origin=origin,
         offset=offset,
+        spread=length(data, 0),
         frame=frame,
         root=s[:, None] * Vt,
         basis=basis,

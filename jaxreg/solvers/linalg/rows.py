@@ -6,7 +6,7 @@ A block stays in the processor's cache, and no pass needs a second copy of `X`.
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,6 +29,12 @@ class Rows(NamedTuple):
 
     def take(self, index: Any) -> "Rows":
         return Rows(*(None if a is None else a[index] for a in self))
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    return Rows(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts)))
 
 
 def fold(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, *args: Any) -> T:

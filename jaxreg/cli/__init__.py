@@ -1,0 +1,183 @@
+"""The `jaxreg` command. Heavy imports wait inside the commands, so that `--help` is instant."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import jaxreg
+from jaxreg.errors import JaxregError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _reading(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Reading the file", show_default=False)
+
+
+def _solving(text: str) -> Any:
+    return Option(help=text, rich_help_panel="Solver")
+
+
+File = Annotated[Path, Argument(help="A CSV, TSV, xlsx or Parquet file.")]
+Target = Annotated[str, Option("--target", "-t", help="The column to predict.")]
+Features = Annotated[
+    list[str] | None,
+    Option(
+        "--feature", "-f", help="A column to fit on; repeat it. By default, all that can serve."
+    ),
+]
+Weights = Annotated[str | None, Option(help="The column of row weights.")]
+Ridge = Annotated[float, Option(help="The penalty on the squared coefficients.")]
+Intercept = Annotated[bool, Option(help="Fit an intercept.")]
+Plot = Annotated[Path | None, Option(help="Save a figure in this file, such as fit.png.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Encoding = Annotated[str | None, _reading("The text encoding, if not UTF-8.")]
+Separator = Annotated[str | None, _reading("The character between cells.")]
+Decimal = Annotated[str | None, _reading("The decimal mark: a point or a comma.")]
+DateFormat = Annotated[str | None, _reading("How dates are written, such as %d/%m/%Y.")]
+Sheet = Annotated[str | None, _reading("The sheet of a workbook, if not the first.")]
+Categorical = Annotated[list[str] | None, _reading("A column whose values are levels; repeat it.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print("jaxreg", jaxreg.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Linear regression in JAX: one loss, three solvers, one answer."""
+
+
+@app.command()
+def demo(
+    file: Annotated[
+        Path | None, Argument(help="The original 50_Startups.csv, if you have it.")
+    ] = None,
+    out: Annotated[Path, Option(help="The folder for the figures.")] = Path("jaxreg-figures"),
+) -> None:
+    """Fit profit to R&D spend by every solver, and draw what they do."""
+    from jaxreg.cli.demo import run_demo
+
+    with _plain_errors():
+        run_demo(file, out)
+
+
+@app.command()
+def fit(
+    file: File,
+    target: Target,
+    feature: Features = None,
+    weights: Weights = None,
+    ridge: Ridge = 0.0,
+    intercept: Intercept = True,
+    errors: Annotated[str, Option(help="Standard errors: classical, or HC0 to HC3.")] = "classical",
+    predict: Annotated[
+        Path | None, Option(help="Print predictions for this file's rows, as CSV.")
+    ] = None,
+    interval: Annotated[
+        str | None, Option(help="With --predict: confidence or prediction.")
+    ] = None,
+    plot: Plot = None,
+    as_json: Json = False,
+    solver: Annotated[str, _solving("least_squares, gradient_descent or sgd.")] = "least_squares",
+    step_size: Annotated[float | None, _solving("On standardised data.")] = None,
+    rtol: Annotated[float | None, _solving("The relative tolerance at which to stop.")] = None,
+    momentum: Annotated[float | None, _solving("For gradient_descent.")] = None,
+    max_steps: Annotated[int | None, _solving("For gradient_descent.")] = None,
+    batch_size: Annotated[int | None, _solving("For sgd.")] = None,
+    max_passes: Annotated[int | None, _solving("For sgd.")] = None,
+    seed: Annotated[int | None, _solving("For sgd.")] = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
+    categorical: Categorical = None,
+    stream: Annotated[
+        bool | None, _reading("Read it in chunks. By default, if it is large.")
+    ] = None,
+) -> None:
+    """Fit a table, and print the coefficients with their standard errors."""
+    from jaxreg.cli import output
+
+    options = _given(
+        encoding=encoding, separator=separator, decimal=decimal, date_format=date_format
+    )
+    options |= _given(sheet=sheet, categorical=categorical, stream=False if plot else stream)
+    options |= _given(step_size=step_size, rtol=rtol, momentum=momentum, max_steps=max_steps)
+    options |= _given(batch_size=batch_size, max_passes=max_passes, seed=seed, errors=errors)
+    options |= _given(
+        weights=weights, ridge=ridge, intercept=intercept, solver=solver.replace("-", "_")
+    )
+    with _plain_errors():
+        if interval and not predict:
+            raise JaxregError("--interval needs --predict")
+        model = jaxreg.fit(file, target, feature, **options)
+        predictions = model.predict(predict, interval) if predict else None
+        if plot:
+            output.plot_model(model, plot)
+        output.print_model(model, predictions, as_json)
+
+
+@app.command()
+def compare(
+    file: File,
+    target: Target,
+    feature: Features = None,
+    weights: Weights = None,
+    ridge: Ridge = 0.0,
+    intercept: Intercept = True,
+    plot: Plot = None,
+    as_json: Json = False,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
+    categorical: Categorical = None,
+) -> None:
+    """Fit a table by every solver, and print the results side by side."""
+    from jaxreg.cli import output
+
+    options = _given(
+        encoding=encoding, separator=separator, decimal=decimal, date_format=date_format
+    )
+    options |= _given(sheet=sheet, categorical=categorical, weights=weights, ridge=ridge)
+    with _plain_errors():
+        table = jaxreg.compare(file, target, feature, intercept=intercept, **options)
+        if plot:
+            output.plot_comparison(table, plot)
+        output.print_comparison(table, as_json)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    from jaxreg.tables.names import printable
+
+    try:
+        yield
+    except BrokenPipeError:  # such as from `| head`, which typer ends quietly
+        raise
+    except (JaxregError, OSError) as error:
+        print("error:", printable(error), file=sys.stderr)
+        raise typer.Exit(1) from error
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="jaxreg")

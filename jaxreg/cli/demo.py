@@ -1,0 +1,90 @@
+"""The exercise that jaxreg grew from: profit against R&D spend, by every solver."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+import jaxreg
+from jaxreg import Params, Solution, plot
+from jaxreg.cli.output import new_figure
+from jaxreg.solvers.linalg.rows import Rows
+from jaxreg.tables.design import Design
+from jaxreg.tables.fitting import excess_rss
+from jaxreg.tables.names import printable
+from jaxreg.tables.read import Format
+
+SGD_STEPS = (0.5, 0.1, 0.05, 0.01, 0.001)
+
+
+def run_demo(file: Path | None, folder: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    data = file or jaxreg.datasets.load_startups()
+    rows, _ = Design(data, "Profit", ["R&D Spend"], None, True, Format(stream=False)).load()
+    folder.mkdir(parents=True, exist_ok=True)
+    spend, profit = (
+        pd.Series(rows.X[:, 0], name="R&D Spend ($)"),
+        pd.Series(rows.y, name="Profit ($)"),
+    )
+    x, y = (column.to_numpy() / np.linalg.norm(column) for column in (spend, profit))
+    source = printable(file) if file else "the bundled synthetic table"
+    console.print(f"Profit on R&D Spend: {len(x)} startups from {source}\n", style="bold")
+
+    check = jaxreg.check_gradient(jaxreg.rss_gradient, Params(0.0, np.zeros(1)), x, y)
+    console.print(f"Checking the gradient derived by hand. {check}\n")
+
+    key = jax.random.key(0)
+    exercise: Any = dict(atol=1e-4, scale=False, history=True, max_steps=10_000)
+    slow = jaxreg.gradient_descent(x, y, step_size=0.01, **exercise)
+    wild = jaxreg.gradient_descent(x, y, step_size=0.1, throw=False, **exercise)
+    noisy = jaxreg.sgd(x, y, key=key, scale=False, history=True, max_passes=10_000)
+    scaled = {"least squares": jaxreg.least_squares(x, y), "GD, step 0.01": slow, "SGD": noisy}
+    console.print(_table("Each column divided by its length", scaled, x, y))
+    limit = jaxreg.theory.analyse(x, y, scale=False).max_step
+    outcome = wild.status.name.lower()
+    console.print(f"GD at step 0.1 {outcome} after {wild.steps} steps. The limit is {limit:.3g}.\n")
+
+    dollars = {
+        "least squares": jaxreg.least_squares(spend, profit),
+        "GD": jaxreg.gradient_descent(spend, profit),
+        "SGD": jaxreg.sgd(spend, profit, key=key),
+    }
+    if find_spec("optax"):
+        import optax
+
+        dollars["optax Adam"] = jaxreg.optax_descent(spend, profit, optax.adam(0.1))
+    console.print(_table("In dollars, with each solver's defaults", dollars, spend, profit))
+
+    recipe: Any = dict(batch_size=1, sampling="once", average=False, scale=False, max_passes=200)
+    recipe |= dict(key=key, rtol=0, history=True, throw=False)
+    five = {f"step {s}": jaxreg.sgd(x, y, step_size=s, **recipe) for s in SGD_STEPS}
+    descents = {"GD, step 0.01": slow, "GD, step 0.1": wild}
+    paths = {**descents, "SGD": noisy}
+    names = ("lines", "surface", "gradient-descent", "sgd")
+    figures = {name: new_figure((11, 4.4) if name == "surface" else (6.4, 4.4)) for name in names}
+    plot.lines(spend, profit, dollars, ax=figures["lines"].add_subplot())
+    plot.surface(x, y, paths, ax=figures["surface"].add_subplot(121, projection="3d"))
+    plot.contours(x, y, paths, ax=figures["surface"].add_subplot(122))
+    plot.convergence(descents, ax=figures["gradient-descent"].add_subplot())
+    plot.convergence(five, ax=figures["sgd"].add_subplot(title="SGD, one row at a time"))
+    console.print("Figures:", style="bold")
+    for name, figure in figures.items():
+        figure.savefig(folder / f"{name}.png", dpi=130)
+        console.print(f"  {printable(folder / name)}.png")
+
+
+def _table(title: str, fits: dict[str, Solution], x: Any, y: Any) -> Table:
+    headings = ("intercept", "slope", "RSS above minimum", "steps")
+    columns = (Column(heading, justify="right") for heading in headings)
+    table = Table("solver", *columns, title=title, box=box.SIMPLE_HEAD, title_justify="left")
+    for name, fit in fits.items():
+        excess = excess_rss(fit, fits["least squares"], Rows(x, y, None))
+        figures = f"{fit.intercept:.8g}", f"{fit.coef[0]:.8g}", f"{excess:.2g}", f"{fit.steps:,}"
+        table.add_row(name, *figures)
+    return table

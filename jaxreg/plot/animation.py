@@ -1,0 +1,59 @@
+"""The line settling, beside its path on the contours."""
+
+import base64
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.axes import Axes
+
+from jaxreg.loss import Array
+from jaxreg.plot import style
+from jaxreg.plot.data import lines
+from jaxreg.plot.landscape import contours, path_of
+from jaxreg.solvers import Solution
+
+
+class Descent(FuncAnimation):
+    """An animation that plays in a notebook and saves as a GIF, with no need of ffmpeg."""
+
+    axes: Sequence[Axes]
+
+    def save(self, filename: Any, writer: Any = None, *args: Any, **options: Any) -> None:
+        gif = str(filename).lower().endswith(".gif")
+        super().save(filename, writer or ("pillow" if gif else None), *args, **options)
+
+    def _repr_html_(self) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder) / "descent.gif", dpi=80)
+            gif = base64.b64encode(path.read_bytes()).decode()
+        return f'<img alt="A line settling on the data" src="data:image/gif;base64,{gif}">'
+
+
+def animate(
+    x: Array, y: Array, run: Solution, *, frames: int = 40, axes: Sequence[Axes] | None = None
+) -> Descent:
+    """Frames are spaced geometrically, since the first steps move most. Its `.axes` are the two."""
+    if axes is None:
+        figure, axes = plt.subplots(1, 2, figsize=(9.5, 3.8), layout="constrained")
+        plt.close(figure)  # or a notebook shows a still beside the animation
+    left, right = lines(x, y, ax=axes[0]), contours(x, y, {"path": run}, ax=axes[1])
+    path, ends = path_of(run), np.array(left.get_xlim())
+    (line,) = left.plot([], [], color=style.COLOURS[1], linewidth=2)
+    (point,) = right.plot([], [], "o", color=style.COLOURS[1], zorder=10)
+
+    def draw(index: int) -> tuple[Any, Any]:
+        intercept, slope = path[index]
+        line.set_data(ends, intercept + slope * ends)
+        point.set_data([intercept], [slope])
+        left.set_title(f"{'step' if run.steps == run.passes else 'pass'} {index}")
+        return line, point
+
+    moments = np.unique(np.geomspace(1, len(path), frames).round().astype(int) - 1)
+    animation = Descent(left.figure, draw, moments, interval=150)  # type: ignore[arg-type]
+    animation.axes = axes
+    return animation

@@ -1,0 +1,61 @@
+"""jaxreg as a scikit-learn regressor."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxreg.errors import JaxregError, import_extra
+from jaxreg.loss import Array, Params, predict
+from jaxreg.tables.fitting import SOLVERS
+
+import_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data  # noqa: E402
+
+
+class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Linear regression by "least_squares", "gradient_descent" or "sgd".
+
+    `solver_options` go to that solver, and `random_state` seeds SGD. As in scikit-learn, `coef_`
+    has a row for each target. `solution_` is the solver's own result.
+
+    >>> JaxRegressor().fit([[0], [1], [2]], [1, 3, 5]).predict([[3]])
+    array([7.])
+    """
+
+    def __init__(
+        self,
+        solver: str = "least_squares",
+        *,
+        ridge: float = 0.0,
+        fit_intercept: bool = True,
+        solver_options: dict[str, Any] | None = None,
+        random_state: Any = 0,
+    ):
+        self.solver = solver
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.solver_options = solver_options
+        self.random_state = random_state
+
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        if self.solver not in SOLVERS:
+            raise JaxregError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}")
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        options = dict(self.solver_options or {}, ridge=self.ridge, intercept=self.fit_intercept)
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight)
+            options["weights"] = weights if weights.ndim else np.full(len(y), weights)
+        if self.solver == "sgd":
+            options["key"] = jax.random.key(
+                check_random_state(self.random_state).randint(2**31 - 1)
+            )
+        self.solution_ = SOLVERS[self.solver](X, y, **options)
+        self.intercept_, self.coef_ = self.solution_.intercept, self.solution_.coef.T
+        return self
+
+    def predict(self, X: Array) -> np.ndarray:
+        check_is_fitted(self)
+        return predict(Params(self.intercept_, self.coef_.T), validate_data(self, X, reset=False))

@@ -1,0 +1,92 @@
+"""From a table's columns to the matrix that the solvers take, and the same again for new rows."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxreg.errors import JaxregError
+from jaxreg.tables.cells import MISSING, Reading, as_text, read_numbers
+from jaxreg.tables.names import find_columns, listed, loosely
+from jaxreg.tables.read import Format, Table, open_table
+from jaxreg.tables.survey import Survey
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the user's table, as the model uses it."""
+
+    name: str
+    position: int
+    reading: Reading
+    levels: tuple[str, ...] = ()
+    has_base: bool = True  # whether the first level goes without an indicator
+
+    @property
+    def terms(self) -> list[str]:
+        if self.reading.kind != "text":
+            return [self.name]
+        return [f"{self.name}[{level}]" for level in self.levels[self.has_base :]]
+
+    def read(self, chunk: pd.DataFrame, table: Table) -> pd.Series:
+        """Numbers, or text if it has levels, with NaN where a value is missing."""
+        cells = chunk[self.position]
+        if self.reading.kind != "text":
+            return pd.Series(read_numbers(cells, self.reading, self.name, table), cells.index)
+        text = as_text(cells)
+        return text.mask(text.isin(self.reading.missing))
+
+    def codes(self, text: pd.Series, table: Table) -> np.ndarray:
+        """Each cell's place among the levels, or -1 if it is missing."""
+        place = {loosely(level): i for i, level in enumerate(self.levels)}
+        exact = {level: i for i, level in enumerate(self.levels)}
+        place = place if len(place) == len(exact) else {}
+        found = {cell: exact.get(cell, place.get(loosely(cell))) for cell in text.dropna().unique()}
+        for cell, code in found.items():
+            if code is None and cell not in MISSING:
+                raise JaxregError(
+                    f"column {self.name!r}, {table.locate((text == cell).idxmax())}: the level "
+                    f"{cell!r} was not in the rows that were fitted, which have {listed(self.levels)}"
+                )
+        return text.map(found).astype(float).fillna(-1).to_numpy(int)
+
+
+def encode(features: Sequence[Column], values: Sequence[pd.Series], table: Table) -> np.ndarray:
+    """One column for each term. A row with a missing value holds NaN."""
+    X = np.empty((len(values[0]), sum(len(feature.terms) for feature in features)))
+    start = 0
+    for feature, column in zip(features, values):
+        part = X[:, start : (start := start + len(feature.terms))]
+        if feature.reading.kind == "text":
+            codes = feature.codes(column, table)[:, None]
+            part[:] = codes == np.arange(feature.has_base, len(feature.levels))
+            part[codes[:, 0] < 0] = np.nan
+        else:
+            part[:, 0] = column
+    return X
+
+
+def encode_new_rows(features: Sequence[Column], data: Any, form: Format) -> pd.DataFrame:
+    """The terms of rows to predict, with their index. Columns are matched by name."""
+    names = [feature.name for feature in features]
+    with_levels = [feature.name for feature in features if feature.reading.kind == "text"]
+    table = open_table(data, names, replace(form, categorical=with_levels, stream=False))
+    positions = find_columns(names, table.names)
+    survey, chunk = Survey(table, form, set(positions), ()), next(table.chunks())
+
+    def read(feature: Column, position: int) -> pd.Series:
+        reading = feature.reading
+        # New rows may be spelled another way. If too few to tell, they are spelled like the old.
+        if reading.kind != "text" and survey.columns[position].kind == reading.kind:
+            with contextlib.suppress(JaxregError):
+                own = survey.reading(position)
+                evidence = survey.columns[position]
+                if reading.decimal == "." or evidence.votes(own.decimal):
+                    reading = own
+        return replace(feature, position=position, reading=reading).read(chunk, table)
+
+    values = [read(feature, position) for feature, position in zip(features, positions)]
+    return pd.DataFrame(encode(features, values, table), chunk.index)

@@ -1,0 +1,164 @@
+"""Fit a table by one solver, or by all."""
+
+import inspect
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxreg.errors import JaxregError
+from jaxreg.loss import Params, rss
+from jaxreg.solvers import Solution, gradient_descent, least_squares, sgd
+from jaxreg.solvers.chunks import solve_chunks
+from jaxreg.solvers.linalg.factorise import factorise
+from jaxreg.solvers.linalg.rows import Rows
+from jaxreg.solvers.tracing import in_float64
+from jaxreg.tables.design import Design
+from jaxreg.tables.inference import ERRORS, Inference
+from jaxreg.tables.model import Model
+from jaxreg.tables.progress import progress_bar
+from jaxreg.tables.read import Format
+
+SOLVERS: dict[str, Callable[..., Solution]] = {
+    "least_squares": least_squares,
+    "gradient_descent": gradient_descent,
+    "sgd": sgd,
+}
+
+
+def fit(
+    data: Any,
+    target: str,
+    features: Sequence[str] | None = None,
+    *,
+    solver: str = "least_squares",
+    weights: str | pd.Series | None = None,
+    ridge: float = 0.0,
+    intercept: bool = True,
+    errors: str = "classical",
+    **options: Any,
+) -> Model:
+    """Regress the column `target` on `features`, by default all other columns that can serve.
+
+    `data` is a DataFrame, or the path of a CSV, TSV, xlsx or Parquet file. `errors` is "classical"
+    or "HC0" to "HC3". `options` are the solver's own, or say how to read the table: `encoding`,
+    `separator`, `decimal`, `date_format`, `sheet`, `categorical` and `stream`.
+
+    >>> fit(pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}), "y").coef.to_dict()
+    {'x': 2.0}
+    """
+    errors = {name.lower(): name for name in ERRORS}.get(str(errors).lower(), errors)
+    for name, value, choices in (("solver", solver, SOLVERS), ("errors", errors, ERRORS)):
+        if value not in choices:
+            raise JaxregError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    form, options = _split(options, solver)
+    if solver != "least_squares" or errors != "classical":
+        form = _whole(form)
+    design = Design(data, target, features, weights, intercept, form)
+
+    if design.table.streamed:
+        rows, index = None, None
+        solution, factor = solve_chunks((r for r, _ in design.blocks()), ridge, intercept, True)
+    else:
+        rows, index = design.load()
+        solution = solve(solver, rows, ridge=ridge, intercept=intercept, **options)
+        # The solvers can do with a rough factor, since they iterate. Standard errors cannot.
+        factor = in_float64(
+            factorise, rows.with_y_in_columns(), float(ridge), bool(intercept), 1e-12
+        )
+    return Model(
+        target=design.target.name,
+        solver=solver,
+        coef=pd.Series(solution.coef, design.terms, name="coef"),
+        n_rows=design.n_rows,
+        n_missing=design.n_missing,
+        n_zero_weight=design.n_zero_weight,
+        left_out=design.left_out,
+        _inference=Inference(solution, factor, design.n_rows, ridge, errors, rows),
+        _features=design.features,
+        _form=replace(design.form, separator=None, sheet=None),
+        _index=index,
+    )
+
+
+def compare(
+    data: Any,
+    target: str,
+    features: Sequence[str] | None = None,
+    *,
+    weights: str | pd.Series | None = None,
+    ridge: float = 0.0,
+    intercept: bool = True,
+    **options: Any,
+) -> pd.DataFrame:
+    """Run each solver with its defaults. The arguments are those of `fit`.
+
+    A solver's row has its intercept and coefficients, `excess_rss` above the minimum (with any
+    ridge penalty), `steps`, `seconds` once compiled, and `status`.
+    """
+    form, _ = _split(options, "least_squares")
+    design = Design(data, target, features, weights, intercept, _whole(form))
+    rows, _ = design.load()
+    solutions, seconds = {}, {}
+    for name in SOLVERS:
+        for _ in range(2):  # the first run compiles, which matters only if the run is short
+            start = time.perf_counter()
+            solutions[name] = solve(
+                name, rows, ridge=ridge, intercept=intercept, throw=name == "least_squares"
+            )
+            seconds[name] = time.perf_counter() - start
+            if seconds[name] > 20:
+                break
+
+    def describe(name: str) -> dict[str, Any]:
+        solution = solutions[name]
+        return {
+            "excess_rss": excess_rss(solution, solutions["least_squares"], rows, ridge),
+            "steps": int(solution.steps),
+            "seconds": seconds[name],
+            "status": solution.status.name.lower(),
+        }
+
+    figures = pd.DataFrame([describe(name) for name in SOLVERS])
+    terms = [f"{t} (coef)" if t in ("intercept", *figures) else t for t in design.terms]
+    params = pd.DataFrame(
+        [np.hstack(s.params) for s in solutions.values()], columns=["intercept", *terms]
+    )
+    return params.join(figures).set_axis(pd.Index(SOLVERS, name="solver"))
+
+
+def solve(solver: str, rows: Rows, **options: Any) -> Solution:
+    """Run a solver by name. SGD takes a `seed`, 0 by default, in place of its key."""
+    if solver == "sgd":
+        options.setdefault("key", jax.random.key(options.pop("seed", 0)))
+    with progress_bar(f"Running {solver}", rows.X.size > 10**6):
+        return SOLVERS[solver](rows.X, rows.y, weights=rows.weights, **options)
+
+
+def excess_rss(solution: Solution, best: Solution, rows: Rows, ridge: float = 0.0) -> float:
+    """How far the objective is above its minimum, without subtracting two nearly equal sums."""
+    level, slopes = solution.intercept - best.intercept, solution.coef - best.coef
+    gap = rss(Params(level, slopes), rows.X, np.zeros_like(rows.y), rows.weights)
+    return float(gap + ridge * slopes @ slopes)
+
+
+def _split(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]]:
+    """Tell the options for reading from those for the solver."""
+    reading = {field.name for field in fields(Format)}
+    # Inference assumes a fit that converged, on the RSS.
+    solving = set(inspect.signature(SOLVERS[solver]).parameters) - {"X", "y", "loss", "throw"}
+    solving |= {"seed"} if solver == "sgd" else set()
+    for name in options.keys() - reading - solving:
+        raise JaxregError(f"{name} is not an option for a table fitted by {solver}")
+    form = Format(**{name: options[name] for name in reading & options.keys()})
+    return form, {name: options[name] for name in solving & options.keys()}
+
+
+def _whole(form: Format) -> Format:
+    if form.stream:
+        raise JaxregError("stream works only with least_squares and classical errors")
+    return replace(form, stream=False)

@@ -1,0 +1,156 @@
+"""Standard errors, leverage and influence. Whatever is undefined is NaN."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jaxreg.errors import JaxregError
+from jaxreg.solvers.linalg.factor import Factor
+from jaxreg.solvers.linalg.rows import Rows
+from jaxreg.solvers.solution import Solution
+
+ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
+EPS = np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Inference:
+    """It works in whitened coordinates, where the weighted design `[1, X]` is orthonormal."""
+
+    solution: Solution
+    factor: Factor
+    n_rows: int
+    ridge: float
+    errors: str
+    loaded: Rows | None  # None if the file was streamed
+
+    @property
+    def rows(self) -> Rows:
+        if self.loaded is None:
+            raise JaxregError(
+                "this needs the rows, and the file was streamed; fit with stream=False"
+            )
+        return self.loaded
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.factor.frame.intercept_gain)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of the residuals. A ridge fit has no whole number of them."""
+        count = self.n_rows - int(self.solution.rank)
+        return np.nan if self.ridge or count < 1 else count
+
+    @property
+    def variance(self) -> float:
+        return float(self.solution.rss / self.degrees_of_freedom)
+
+    @property
+    def r_squared(self) -> float:
+        spread, mean = self.factor.spread[-1], self.factor.frame.y_mean[0]
+        if spread <= 2 * EPS * abs(mean):
+            return np.nan
+        return float(1 - self.solution.rss / self.factor.total / spread / spread)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the residuals are only rounding, which makes any ratio to them meaningless."""
+        size = self.factor.spread[-1] + abs(self.factor.frame.y_mean[0])
+        return bool(np.sqrt(self.solution.rss / self.factor.total) <= 4 * EPS * size)
+
+    @cached_property
+    def constant(self) -> np.ndarray:
+        frame = self.factor.frame
+        return self.factor.spread[:-1] <= 2 * EPS * abs(frame.x_mean)
+
+    @cached_property
+    def collinear(self) -> np.ndarray:
+        """The columns whose coefficients can trade against others without changing the fit."""
+        free = (self.factor.basis**2).sum(1) < 1 - 1e-12
+        return free & ~self.constant & (self.solution.rank < len(free) + self.has_intercept)
+
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        """Of the intercept and the coefficients."""
+        at_zero = np.zeros((1, len(self.constant)))
+        known = np.r_[
+            self.has_intercept & self._determined(at_zero), ~self.constant & ~self.collinear
+        ]
+        return np.where(known, self._deviation(self._to_params), np.nan)
+
+    def fitted_stderr(self, X: np.ndarray) -> np.ndarray:
+        frame = self.factor.frame
+        as_fitted = np.isclose(X[:, self.constant], frame.x_mean[self.constant], rtol=1e-12, atol=0)
+        known = self._determined(X) & as_fitted.all(1)
+        return np.where(known, self._deviation(self._whiten(X)), np.nan)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        return self.rows.y - self.solution.intercept - self.rows.X @ self.solution.coef
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        return self._weights * (self._whiten(self.rows.X) ** 2).sum(1)
+
+    @property
+    def influence(self) -> np.ndarray:
+        """For each row, the parameters less what they would be without it."""
+        return self._scores / self._unexplained_share[:, None] @ self._to_params.T
+
+    @property
+    def cooks_distance(self) -> np.ndarray:
+        moved = (self._scores**2).sum(1) / self._unexplained_share**2
+        return moved / (np.nan if self.exact else self.variance * self.solution.rank)
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return np.ones(self.n_rows) if self.rows.weights is None else self.rows.weights
+
+    @property
+    def _scores(self) -> np.ndarray:
+        return (self._weights * self.residuals)[:, None] * self._whiten(self.rows.X)
+
+    @property
+    def _unexplained_share(self) -> np.ndarray:
+        """`1 - leverage`. A row that alone fixes a parameter cannot be left out."""
+        return np.where(self.leverage < 1 - 1e-10, 1 - self.leverage, np.nan)
+
+    def _standardise(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.factor.origin[:-1] - self.factor.offset[:-1]) * self.factor.frame.x_gain
+
+    def _whiten(self, X: np.ndarray) -> np.ndarray:
+        ones = np.full(len(X), float(self.has_intercept))
+        return np.c_[ones, self._standardise(X) @ self.factor.whiten] / self.factor.total**0.5
+
+    @cached_property
+    def _to_params(self) -> np.ndarray:
+        """The intercept is the fitted value at zero, and a coefficient that value's slope."""
+        slopes = self.factor.frame.x_gain[:, None] * self.factor.whiten / self.factor.total**0.5
+        return np.vstack(
+            [self._whiten(np.zeros((1, len(slopes)))), np.pad(slopes, ((0, 0), (1, 0)))]
+        )
+
+    def _determined(self, X: np.ndarray) -> np.ndarray:
+        """Whether all the solutions agree on each row's fitted value."""
+        z, basis = self._standardise(X)[:, self.collinear], self.factor.basis[self.collinear]
+        outside = np.linalg.norm(z - z @ basis @ basis.T, axis=1)
+        return outside <= 1e-8 * (1 + np.linalg.norm(z, axis=1))
+
+    def _deviation(self, directions: np.ndarray) -> np.ndarray:
+        """The standard error along each whitened direction."""
+        size = np.hypot.reduce(directions, axis=1)
+        if self.errors == "classical" or np.isnan(self.variance):
+            return size * self.variance**0.5
+        share = self._unexplained_share
+        inflation = {
+            "HC0": np.ones_like(share),
+            "HC1": np.full_like(share, self.n_rows / self.degrees_of_freedom),
+            "HC2": 1 / share,
+            "HC3": 1 / share**2,
+        }[self.errors]
+        alone = np.isnan(inflation)
+        root = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
+        rests_on_one = abs(directions @ self._whiten(self.rows.X[alone]).T) > 1e-8 * size[:, None]
+        return np.where(rests_on_one.any(1), np.nan, np.hypot.reduce(directions @ root.T, axis=1))

@@ -1,0 +1,190 @@
+"""A fit with names on it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from jaxreg.errors import JaxregError
+from jaxreg.solvers.solution import Solution
+from jaxreg.tables.encode import Column, encode_new_rows
+from jaxreg.tables.inference import Inference
+from jaxreg.tables.names import listed
+from jaxreg.tables.read import Format
+from jaxreg.tables.summary import Summary
+
+INTERCEPT = "(intercept)"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """What `fit` returns. A figure that is undefined for this fit is NaN."""
+
+    target: str
+    solver: str
+    coef: pd.Series
+    n_rows: int  # that were fitted
+    n_missing: int  # rows dropped for a missing value
+    n_zero_weight: int
+    left_out: dict[str, str]  # columns, and why
+    _inference: Inference
+    _features: list[Column]
+    _form: Format
+    _index: pd.Index | None
+
+    @property
+    def solution(self) -> Solution:
+        return self._inference.solution
+
+    @property
+    def intercept(self) -> float:
+        return float(self.solution.intercept)
+
+    @property
+    def stderr(self) -> pd.Series:
+        return pd.Series(self._inference.stderr[1:], self.coef.index, name="stderr")
+
+    @property
+    def intercept_stderr(self) -> float:
+        return float(self._inference.stderr[0])
+
+    @property
+    def rss(self) -> float:
+        return float(self.solution.rss)
+
+    @property
+    def r_squared(self) -> float:
+        """About the mean of the target, or about zero if there is no intercept."""
+        return self._inference.r_squared
+
+    @property
+    def adjusted_r_squared(self) -> float:
+        before = self.n_rows - self._inference.has_intercept
+        return 1 - (1 - self.r_squared) * before / self._inference.degrees_of_freedom
+
+    @property
+    def residual_sd(self) -> float:
+        return self._inference.variance**0.5
+
+    @property
+    def residuals(self) -> pd.Series:
+        return pd.Series(self._inference.residuals, self._index, name="residual")
+
+    @property
+    def fitted(self) -> pd.Series:
+        return (self._inference.rows.y - self.residuals).rename(self.target)
+
+    @property
+    def design(self) -> pd.DataFrame:
+        """The rows that were fitted, with a column for each coefficient."""
+        return pd.DataFrame(self._inference.rows.X, self._index, self.coef.index)
+
+    @property
+    def leverage(self) -> pd.Series:
+        return pd.Series(self._inference.leverage, self._index, name="leverage")
+
+    @property
+    def cooks_distance(self) -> pd.Series:
+        return pd.Series(self._inference.cooks_distance, self._index, name="cooks_distance")
+
+    @property
+    def influence(self) -> pd.DataFrame:
+        """For each row, each parameter less what it would be without that row."""
+        table = pd.DataFrame(self._inference.influence, self._index, [INTERCEPT, *self.coef.index])
+        return table.iloc[:, 0 if self._inference.has_intercept else 1 :]
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each parameter's `coef`, `stderr`, `t`, `p` and interval from `lower` to `upper`."""
+        inference = self._inference
+        coef, stderr = np.r_[self.intercept, self.coef], inference.stderr
+        t = coef / np.where((stderr > 0) & (not inference.exact), stderr, np.nan)
+        margin = self._t_quantile(level) * stderr
+        p = 2 * stdtr(inference.degrees_of_freedom, -abs(t))
+        columns = dict(coef=coef, stderr=stderr, t=t, p=p, lower=coef - margin, upper=coef + margin)
+        table = pd.DataFrame(columns, [INTERCEPT, *self.coef.index])
+        return table.iloc[0 if inference.has_intercept else 1 :]
+
+    def predict(
+        self, new_rows: Any, interval: str | None = None, level: float = 0.95, **form: Any
+    ) -> pd.Series | pd.DataFrame:
+        """A prediction for each row of a DataFrame or a file, or NaN if it lacks a value.
+
+        With `interval`, a DataFrame of `prediction`, `lower` and `upper`: "confidence" is for the
+        line, and "prediction" for a new row of weight 1. `form` takes the file options of `fit`.
+        """
+        if interval not in (None, "confidence", "prediction"):
+            raise JaxregError(f"interval must be 'confidence' or 'prediction', not {interval!r}")
+        X = encode_new_rows(self._features, new_rows, replace(self._form, **form))
+        line = pd.Series(
+            self.intercept + X.to_numpy() @ self.solution.coef, X.index, name=self.target
+        )
+        if interval is None:
+            return line
+        own_noise = self.residual_sd if interval == "prediction" else 0
+        deviation = np.hypot(self._inference.fitted_stderr(X.to_numpy()), own_noise)
+        margin = self._t_quantile(level) * deviation
+        return line.to_frame("prediction").assign(
+            lower=line.array - margin, upper=line.array + margin
+        )
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The fit as text, which shows as a table in a notebook."""
+        inference, steps = self._inference, int(self.solution.steps)
+        how = (
+            f"in {steps:,} step{'s' * (steps != 1)}"
+            if self.solver != "least_squares"
+            else "in closed form"
+        )
+        kind = "" if inference.has_intercept else " (uncentred, as there is no intercept)"
+        figures = {
+            f"R²{kind}": self.r_squared,
+            "adjusted R²": self.adjusted_r_squared,
+            "residual deviation": self.residual_sd,
+            "degrees of freedom": inference.degrees_of_freedom,
+            "RSS": self.rss,
+        }
+        table = self.table(level).rename(
+            columns=lambda c: f"{100 * level:g}% {c}" if c in ("lower", "upper") else c
+        )
+        title = f"{self.target}, fitted to {self.n_rows:,} rows by {self.solver} {how}"
+        return Summary(title, table.dropna(axis=1, how="all"), figures, self.notes)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, and why any figure is undefined."""
+        inference, terms = self._inference, self.coef.index
+        constant, collinear = list(terms[inference.constant]), list(terms[inference.collinear])
+        dates = [f.name for f in self._features if f.reading.kind == "date"]
+        bases = [f"{f.name}[{f.levels[0]}]" for f in self._features if f.has_base and f.levels[1:]]
+        notes = {
+            f"Rows dropped for missing values: {self.n_missing:,}.": self.n_missing,
+            f"Rows dropped for a weight of 0: {self.n_zero_weight:,}.": self.n_zero_weight,
+            **{f"Left out {name!r}: {why}.": True for name, why in self.left_out.items()},
+            f"Base levels: {listed(bases)}.": bases,
+            f"Counted in days since 1970: {listed(dates)}.": dates,
+            f"Constant, so given no effect and no standard error: {listed(constant)}.": constant,
+            f"Collinear, so given no standard error: {listed(collinear)}. The solution is not "
+            "unique; this one is the shortest on standardised columns.": collinear,
+            f"Ridge {inference.ridge:g} biases the coefficients, so classical inference does not "
+            "apply.": inference.ridge,
+            "No degrees of freedom are left to estimate errors from.": self.n_rows
+            <= self.solution.rank
+            and not inference.ridge,
+            "The target is constant, so it has no R².": np.isnan(self.r_squared),
+            "The fit is exact up to rounding.": inference.exact,
+            f"Standard errors are robust ({inference.errors}).": inference.errors != "classical",
+        }
+        return [note for note, applies in notes.items() if applies]
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _t_quantile(self, level: float) -> float:
+        if not 0 < level < 1:
+            raise JaxregError(f"level must be between 0 and 1, not {level}")
+        return stdtrit(self._inference.degrees_of_freedom, (1 + level) / 2)

@@ -1,0 +1,45 @@
+"""Users' names and levels: matching them, and showing them as nothing but text."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+from jaxreg.errors import JaxregError
+
+
+def loosely(name: object) -> str:
+    """The name without what people vary as they type: letter case and spacing."""
+    return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
+
+
+def printable(text: object) -> str:
+    """The text with control characters spelled out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
+
+
+def find_columns(wanted: Sequence[object], names: Sequence[str]) -> list[int]:
+    """The position of each wanted column among `names`."""
+    similar: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        similar.setdefault(loosely(name), []).append(position)
+
+    def find(name: str) -> int:
+        found = similar.get(loosely(name), [])
+        found = [position for position in found if names[position] == name] or found
+        if len(found) > 1:
+            raise JaxregError(f"{len(found)} columns are named {name!r}; rename all but one")
+        if not found:
+            near = difflib.get_close_matches(loosely(name), similar, n=1)
+            hint = (
+                f"did you mean {names[similar[near[0]][0]]!r}?"
+                if near
+                else f"the columns are {listed(names)}"
+            )
+            raise JaxregError(f"there is no column {name!r}; {hint}")
+        return found[0]
+
+    return [find(str(name)) for name in wanted]

@@ -1,0 +1,139 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from jaxreg.cli import app
+from jaxreg.tables.progress import progress_bar
+from tests.oracles import CASES, CASES_FOLDER, ROOT
+
+CATEGORIES, EXPECTED = CASES_FOLDER / "categories.csv", CASES["categories"]["expected"]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_the_demo_prints_every_solver_and_saves_its_figures(tmp_path):
+    out = run("demo", "--out", tmp_path).stdout
+    for words in (
+        "gradient is right",
+        "0.6221874",
+        "1,490",
+        "0.0197",
+        "SGD",
+        "optax",
+        str(tmp_path),
+    ):
+        assert words in out
+    assert out.count("49032.899") == 3
+    assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "rtol"),
+    [
+        ([], 1e-12),
+        (["--solver", "gradient_descent", "--momentum", 0.5], 1e-8),
+        (["--solver", "sgd", "--seed", 3], 1e-2),
+    ],
+)
+def test_fit_prints_json(options, rtol):
+    result = strict_json(run("fit", CATEGORIES, "--target", "y", "--json", *options).stdout)
+    assert result["coef"] == pytest.approx(EXPECTED["coef"], rel=rtol)
+    assert [result["rss"], result["r_squared"]] == pytest.approx(
+        [EXPECTED["rss"], EXPECTED["r2"]], rel=rtol
+    )
+    assert result["n_rows"] == 18
+
+
+def test_undefined_figures_are_null_in_json():
+    path = CASES_FOLDER / "ridge_repeats.csv"
+    result = strict_json(
+        run("fit", path, "-t", "y", "--weights", "w", "--ridge", 3, "--json").stdout
+    )
+    assert result["stderr"] == {"a": None, "b": None}
+    assert result["intercept"] == pytest.approx(CASES["ridge_repeats"]["expected"]["intercept"])
+
+
+def test_predictions_are_csv_on_standard_output():
+    result = run("fit", CATEGORIES, "-t", "y", "--predict", CATEGORIES, "--interval", "confidence")
+    table = pd.read_csv(io.StringIO(result.stdout))
+    assert list(table) == ["row", "prediction", "lower", "upper"]
+    np.testing.assert_allclose(table.prediction, EXPECTED["fitted"])
+
+
+def test_compare_prints_a_table_or_json_and_plots(tmp_path):
+    command = ("compare", CATEGORIES, "-t", "y", "-f", "x", "-f", "region")
+    assert "region[NA]" in run(*command, "--plot", tmp_path / "a.png").stdout
+    assert (tmp_path / "a.png").stat().st_size
+    coef = strict_json(run(*command, "--json").stdout)["gradient_descent"]["coef"]
+    assert coef == pytest.approx(EXPECTED["coef"])
+
+
+def test_names_that_look_like_markup_stay_text(tmp_path):
+    feature, target = "[/bold]$\\oops{$", "=1+$x_$\x1b[31m"
+    pd.DataFrame({feature: [1, 2, 3], target: [2, 5, 6]}).to_csv(
+        path := tmp_path / "a.csv", index=False
+    )
+    out = run("fit", path, "-t", target, "--plot", tmp_path / "a.svg").stdout
+    assert feature in out
+    assert "=1+$x_$\\x1b[31m" in out
+    assert feature in (tmp_path / "a.svg").read_text()
+    assert "=" not in run("fit", path, "-t", target, "--predict", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["fit", "nowhere.csv", "-t", "y"], "nowhere.csv"),
+        (["fit", CATEGORIES, "-t", "y", "-f", "regoin"], "did you mean 'region'"),
+        (["fit", CATEGORIES, "-t", "y", "--solver", "gradient_descent", "--step-size", 9], "limit"),
+        (["fit", CATEGORIES, "-t", "y", "--plot", "a.docx"], "must end in"),
+        (["fit", CATEGORIES, "-t", "y", "--plot", "no/folder/a.png"], "no/folder"),
+        (["fit", CATEGORIES, "-t", "y", "--encoding", "klingon"], "klingon"),
+        (["compare", CATEGORIES, "-t", "region"], "not a number"),
+        (["demo", CATEGORIES], "no column 'Profit'"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_fails(arguments, words):
+    result = run(*arguments)
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_goes_to_standard_error_only_on_a_terminal(monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress_bar("Reading", True, 2) as show:
+        show(1)
+    out, err = capsys.readouterr()
+    assert (out, "Reading" in err) == ("", terminal)
+
+
+def loaded_by(*arguments):
+    command = [sys.executable, "-X", "importtime", *arguments]
+    env = {**os.environ, "PYTHONPATH": str(ROOT)}
+    log = subprocess.run(command, capture_output=True, text=True, check=True, env=env).stderr
+    return {line.split("|")[-1].strip() for line in log.splitlines()}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["fit", "--help"]])
+def test_help_does_not_wait_for_jax(arguments):
+    assert loaded_by("-m", "jaxreg", *arguments) & {"typer", "jax", "pandas"} == {"typer"}
+
+
+def test_the_solvers_load_no_other_library():
+    loaded = loaded_by("-c", "from jaxreg import least_squares, optax_descent, check_gradient")
+    assert loaded & {"jax", "pandas", "matplotlib", "optax", "sklearn"} == {"jax"}
