@@ -27,6 +27,9 @@ class Descent(FuncAnimation):
         gif = str(filename).lower().endswith(".gif")
         super().save(filename, writer or ("pillow" if gif else None), *args, **options)
 
+    def __del__(self) -> None:
+        """Do not warn if it was never played: a lesson also runs as a plain script."""
+
     def _repr_html_(self) -> str:
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder) / "descent.gif", dpi=80)

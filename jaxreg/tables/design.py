@@ -197,7 +197,7 @@ def _check_last_row(survey: Survey) -> None:
 def _check_spellings(name: str, levels: set[str]) -> None:
     seen: dict[str, str] = {}
     for level in sorted(levels):
-        if (twin := seen.setdefault(loosely(level), level)) != level:
+        if (twin := seen.setdefault(loosely(level).rstrip("."), level)) != level:
             raise JaxregError(
                 f"column {name!r} has both {twin!r} and {level!r}; spell them alike, "
                 "or name the column in the categorical option to keep them apart"

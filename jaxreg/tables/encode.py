@@ -36,7 +36,7 @@ class Column:
         cells = chunk[self.position]
         if self.reading.kind != "text":
             return pd.Series(read_numbers(cells, self.reading, self.name, table), cells.index)
-        text = as_text(cells)
+        text = as_text(cells).str.normalize("NFC")  # an accent can be stored in two ways
         return text.mask(text.isin(self.reading.missing))
 
     def codes(self, text: pd.Series, table: Table) -> np.ndarray:

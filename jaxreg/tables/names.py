@@ -9,7 +9,7 @@ from jaxreg.errors import JaxregError
 
 def loosely(name: object) -> str:
     """The name without what people vary as they type: letter case and spacing."""
-    return " ".join(unicodedata.normalize("NFC", str(name)).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def printable(text: object) -> str:

@@ -62,6 +62,7 @@ SPELLINGS = {
     "thousands with spaces": csv(TABLE.assign(Price=TABLE.Price.map("{:_.2f}".format)), sep=";")
     .replace("_", "\u00a0")
     .replace(".", ","),
+    "accents": CLEAN.replace("Bergen", "Be\u0301rgen", 1).replace("Bergen", "B\u00e9rgen"),
     "day first": csv(date_format="%d.%m.%Y"),
     "month first": csv(date_format="%m/%d/%Y"),
     "month names": csv(date_format="%b %d, %Y"),
@@ -118,6 +119,7 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (csv(TABLE.iloc[::2], date_format="%d/%m/%Y"), "'Sold'.*more than one way.*date_format"),
         (csv(date_format="%d/%m/%y"), "'Sold'.*date_format"),
         (CLEAN.replace("Oslo", "OSLO", 1), "'OSLO' and 'Oslo'"),
+        (CLEAN.replace("Oslo", "Oslo.", 1), "'Oslo' and 'Oslo.'"),
         (CLEAN.replace("City", "Area m2"), "2 columns are named 'Area m2'"),
         (CLEAN + "475,Total,,9186.25\n", "line 9.*'Total'"),
         (CLEAN.replace("Price", "Prize"), "no column 'Price'; did you mean 'Prize'"),
