@@ -114,7 +114,7 @@ _ = right.set(xlabel="$h$", ylabel="relative error of finite differences")
 # minus signs (`neg`), the product with `x`, and the sums (`reduce_sum`). It is our formula.
 
 # %%
-print(jax.make_jaxpr(by_autodiff)(guess, x, y))
+print(jax.make_jaxpr(by_autodiff)(guess, x, y).pretty_print(use_color=False))
 
 # %% [markdown]
 # ## Catching a slip

@@ -61,7 +61,7 @@ def digits(estimate, truth):
     return -np.log10(np.max(np.abs(estimate / truth - 1)) + 1e-16)
 
 
-t, degrees = np.arange(21.0), range(1, 9)
+t, degrees = np.arange(21.0), (2, 4, 6, 8)
 found = {"normal equations": [], "QR": [], "jaxreg": []}
 for degree in degrees:
     P = t[:, None] ** np.arange(degree + 1)
@@ -83,17 +83,17 @@ _ = ax.legend()
 # 2. **Factor** $A = QR$, where that is not enough, and never form $A^\top A$.
 # 3. **Refine**: compute the gradient at the answer in doubled precision, and solve for a correction.
 #
-# In float32, JAX's default, even our table is too much without the first. In dollars the column of
-# ones is so short beside the other that `jnp.linalg.lstsq` takes it for noise, without a warning.
+# In float32, JAX's default, even our table is too much without the first. Beside marketing spend in
+# dollars, the column of ones is so short that `jnp.linalg.lstsq` takes it for noise. It drops the
+# intercept without a warning.
 
 # %%
-spend, profit = (
-    jnp.asarray(table[name].to_numpy(), jnp.float32) for name in ("R&D Spend", "Profit")
-)
-careless = jnp.linalg.lstsq(jnp.column_stack([jnp.ones_like(spend), spend]), profit)[0]
-careful = jaxreg.least_squares(spend, profit)
+spend, profit = table["Marketing Spend"], table["Profit"]
+x32, y32 = jnp.asarray(spend, jnp.float32), jnp.asarray(profit, jnp.float32)
+careless = jnp.linalg.lstsq(jnp.column_stack([jnp.ones_like(x32), x32]), y32)[0]
+careful = jaxreg.least_squares(x32, y32)
 fits = {"jaxreg": careful, "jnp.linalg.lstsq": jaxreg.Params(careless[0], careless[1:])}
-ax = plot.lines(table["R&D Spend"], table["Profit"], fits)
+ax = plot.lines(spend, profit, fits)
 _ = ax.set_title("Both in float32, in dollars")
 
 # %% [markdown]
@@ -155,5 +155,6 @@ print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 assert theta.round(3).tolist() == np.hstack(best.params).round(3).tolist() == [0.058, 0.622]
 assert np.abs(gradient).max() < 1e-12 < best.rss
 assert found["normal equations"][-1] < found["QR"][-1] < 14 < found["jaxreg"][-1]
-assert abs(careful.intercept / 49032.899 - 1) < 1e-4
+assert abs(careless[0]) < 1
+assert np.allclose(np.hstack(careful.params), np.polyfit(spend, profit, 1)[::-1], rtol=1e-4)
 assert np.allclose(descent.coef, np.linalg.pinv(row) @ value)

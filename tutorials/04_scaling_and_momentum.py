@@ -41,8 +41,9 @@ runs = {name: jaxreg.gradient_descent(*version, **options) for name, version in 
 _, axes = plt.subplots(1, 3, figsize=(11, 3.7), layout="constrained")
 for ax, (name, run) in zip(axes, runs.items()):
     plot.contours(*versions[name], {"path": run}, ax=ax)
-    ax.set_title(f"{name}: {run.steps:,} steps" + ("" if run.ok else ", unfinished"), fontsize=11)
+    ax.set_title(f"{name}, at step {run.steps:,}", fontsize=11)
     ax.locator_params(axis="x", nbins=4)
+_ = axes[2].set_box_aspect(np.ptp(axes[2].get_ylim()) / np.ptp(axes[2].get_xlim()))  # true to shape
 
 # %% [markdown]
 # In dollars the slope moves at once, and the intercept hardly at all. Dividing by the length is
@@ -73,8 +74,8 @@ for ax, (name, run) in zip(axes, runs.items()):
 x, y = versions["length-scaled"]
 valley = problems["length-scaled"]
 rules = {
-    "best momentum": dict(step_size=valley.best_step_with_momentum, momentum=valley.best_momentum),
     "no momentum": dict(step_size=valley.max_step / 2, momentum=0.0),
+    "best momentum": dict(step_size=valley.best_step_with_momentum, momentum=valley.best_momentum),
 }
 for name, rule in rules.items():
     predicted[name] = valley.steps_needed(**rule, rtol=1e-9)
@@ -87,6 +88,8 @@ plot.contours(x, y, {name: runs[name] for name in rules}, ax=left)
 ax = plot.convergence({name: runs[name] for name in rules}, predicted=curves, ax=right)
 
 # %% [markdown]
+# The best momentum is not tidy. It swings far up the valley's walls, and still arrives first.
+#
 # ## Exercises
 #
 # **1.** Centre the dollars, but do not scale them. What is $\kappa$?

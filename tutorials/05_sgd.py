@@ -57,9 +57,9 @@ for ax, step_size in zip(axes, (0.5, 0.1, 0.05, 0.01, 0.001)):
     (intercept, slope), steps, lengths = classic(jax.random.key(1), step_size)
     passes = -(-steps // n)
     print(f"step {step_size:<6} passes {passes:4}  intercept {intercept:.3f}  slope {slope:.3f}")
-    ax.semilogy(lengths[:steps], ".", markersize=1.5, color="#0072B2")
+    ax.semilogy(np.arange(steps) / n, lengths[:steps], ".", markersize=1.5, color="#0072B2")
     ax.axhline(1e-4, color="#D55E00", linewidth=1)
-    ax.set(title=f"step {step_size}", xlabel="steps")
+    ax.set(title=f"step {step_size}", xlabel="passes")
 axes[0].set_ylabel("one row's gradient")
 print(f"least squares            intercept {best.intercept:.3f}  slope {best.coef[0]:.3f}")
 
@@ -69,7 +69,7 @@ print(f"least squares            intercept {best.intercept:.3f}  slope {best.coe
 # The gradients form a band that never sinks to the threshold. Even the best line has residuals, so
 # single rows keep pulling. The run stops when one point *happens* to lie on the current line, which
 # says nothing about the other 49. Repeat it over 300 shuffles: `jax.lax.map` runs a function on
-# each key. (A slope of `nan` means that the run stopped with nothing to average.)
+# each key. Some runs stop before there is anything to average, and some use up all 2,000 passes.
 
 # %%
 keys = jax.random.split(jax.random.key(0), 300)
@@ -150,8 +150,8 @@ ax = plot.convergence(remedies, minimum=best.rss)
 # ## Batches
 #
 # A step can sum the gradients of $B$ rows. A pass then makes the same progress in $B$ times fewer
-# steps, which vector hardware does far faster. The floor hardly changes, until $\eta B$ nears the
-# limit of lesson 3 and the run blows up.
+# steps, which vector hardware does far faster. The floor rises slowly, and then without bound as
+# $\eta B/n$ nears the limit of lesson 3.
 
 # %%
 batch_sizes = np.arange(1, 21)

@@ -53,7 +53,7 @@ print("steps:", ours.steps, theirs.steps)
 
 # %%
 problem = theory.analyse(x, y, scale=False)
-step_size, momentum = problem.best_step_with_momentum, problem.best_momentum
+step_size, momentum = 0.005, 0.9
 optimizers = {
     "momentum": optax.sgd(step_size, momentum),
     "Adam": optax.adam(0.05),

@@ -54,10 +54,9 @@ def survey(x: Array, y: Array, runs: Runs | None, weights: Array | None) -> Land
         path_of(r)[: 1 if r.status == Status.DIVERGED else None] for r in (runs or {}).values()
     ]
     points = np.vstack([bottom, *(shown or [0 * bottom, 2 * bottom])])
-    starts = np.vstack([bottom, *(path[:1] for path in shown)])
     # A line as far from the best one as the data's spread: the natural size of each axis.
     natural = np.array([y.std() or 1, (y.std() or 1) / (x.std() or 1)])
-    reach = 4 * np.maximum(np.ptp(starts, axis=0), natural)
+    reach = 10 * np.maximum(np.ptp([bottom, *(path[0] for path in shown)], axis=0), natural)
     points = points.clip(bottom - reach, bottom + reach)
     margin = np.maximum(0.2 * np.ptp(points, axis=0), 0.3 * natural)
     window = np.array([points.min(0) - margin, points.max(0) + margin])
@@ -106,7 +105,7 @@ def surface(
 def _draw_paths(ax: Axes, land: Landscape, runs: Runs | None, place: Any) -> None:
     entries = {}
     # Paths share the valley floor, so each is thinner than the one beneath it.
-    widths = np.linspace(2.8, 1, max(len(runs or ()), 2))[-len(runs or ()) :]
+    widths = np.linspace(2.4, 1, max(len(runs or ()), 2))[-len(runs or ()) :]
     for (name, run, colour), width in zip(style.coloured(runs), widths):
         path, left = land.clip(path_of(run))
         name += " (diverges)" * bool(run.status == Status.DIVERGED)
