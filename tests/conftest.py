@@ -5,6 +5,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share one GPU
 matplotlib.use("agg")
 settings.register_profile(
     "seeded",

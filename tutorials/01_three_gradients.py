@@ -85,7 +85,8 @@ for name, (d_intercept, d_slope) in gradients.items():
 
 # %% [markdown]
 # Autodiff matches the hand to the last digit or two, and finite differences to about half of them.
-# No $h$ does better: a long one feels the curve, and a short one subtracts two nearly equal numbers.
+# No $h$ does better: a long one feels the curve, and a short one subtracts two nearly equal
+# numbers.
 
 # %%
 slopes = np.linspace(-0.5, 1.5, 13)

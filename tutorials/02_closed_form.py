@@ -81,7 +81,8 @@ _ = ax.legend()
 #
 # 1. **Centre and scale** the columns, which removes the part of $\kappa$ that is due only to units.
 # 2. **Factor** $A = QR$, where that is not enough, and never form $A^\top A$.
-# 3. **Refine**: compute the gradient at the answer in doubled precision, and solve for a correction.
+# 3. **Refine**: compute the gradient at the answer in doubled precision, and solve for a
+# correction.
 #
 # In float32, JAX's default, even our table is too much without the first. Beside marketing spend in
 # dollars, the column of ones is so short that `jnp.linalg.lstsq` takes it for noise. It drops the

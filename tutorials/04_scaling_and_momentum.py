@@ -58,13 +58,14 @@ _ = axes[2].set_box_aspect(np.ptp(axes[2].get_ylim()) / np.ptp(axes[2].get_xlim(
 # ## Momentum
 #
 # With several features, correlation between them makes valleys that no scaling can remove. Momentum
-# keeps a running sum of gradients, in which hops across the valley cancel and steps along it add up:
+# keeps a running sum of gradients, in which hops across the valley cancel and steps along it add
+# up:
 #
 # $$v \leftarrow \beta v + \nabla\,\mathrm{RSS}(\theta), \qquad \theta \leftarrow \theta - \eta v .$$
 #
 # Along an eigenvector, $e_{k+1} = (1 + \beta - \eta\lambda)\,e_k - \beta e_{k-1}$. Try $e_k = z^k$:
-# the two roots multiply to $\beta$, so when they are complex both have size $\sqrt\beta$, *whatever*
-# $\lambda$ is. The least $\beta$ that achieves this for all eigenvalues at once is
+# the two roots multiply to $\beta$, so when they are complex both have size $\sqrt\beta$,
+# *whatever* $\lambda$ is. The least $\beta$ that achieves this for all eigenvalues at once is
 #
 # $$\beta = \left(\frac{\sqrt\kappa - 1}{\sqrt\kappa + 1}\right)^2,$$
 #

@@ -4,7 +4,8 @@
 # **If each step looks at only one row, how do we know when to stop?**
 #
 # The RSS is a sum over rows, and so is its gradient. One row's term,
-# $g_i = -2\,r_i\,(1, x_i)$, costs $n$ times less than the whole and points the right way on average.
+# $g_i = -2\,r_i\,(1, x_i)$, costs $n$ times less than the whole and points the right way on
+# average.
 #
 # ## The classic recipe
 #
@@ -95,9 +96,9 @@ for ax, step_size in zip(axes, (0.5, 0.01)):
 #
 # ## The noise floor
 #
-# With a constant step, SGD never settles. Along an eigenvector, with $h = \lambda/n$ and noise $\xi$
-# of variance $\sigma^2$, a step is roughly $e \leftarrow (1 - \eta h)\,e + \eta\xi$. The variance of
-# $e$ is steady when $v = (1 - \eta h)^2 v + \eta^2\sigma^2$, that is, at
+# With a constant step, SGD never settles. Along an eigenvector, with $h = \lambda/n$ and noise
+# $\xi$ of variance $\sigma^2$, a step is roughly $e \leftarrow (1 - \eta h)\,e + \eta\xi$. The
+# variance of $e$ is steady when $v = (1 - \eta h)^2 v + \eta^2\sigma^2$, that is, at
 #
 # $$v \approx \frac{\eta\,\sigma^2}{2h}.$$
 #
@@ -134,8 +135,8 @@ _ = ax.legend(title="dashes: predicted floor")
 #
 # $$\prod_k \Bigl(1 - \frac{\eta h}{k}\Bigr) \approx k^{-\eta h},$$
 #
-# and here $\eta h \approx 0.005$. After a million steps, 93% of the error is left. A schedule should
-# hold the step for about $1/(\eta h)$ steps before it starts to decay.
+# and here $\eta h \approx 0.005$. After a million steps, 93% of the error is left. A schedule
+# should hold the step for about $1/(\eta h)$ steps before it starts to decay.
 
 # %%
 remedies = {

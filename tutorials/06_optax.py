@@ -107,7 +107,8 @@ ax = plot.lines(spend, profit, fits, ax=right)
 # %% [markdown]
 # ## Exercises
 #
-# **1.** What does Huber's fit become as $\delta$ grows? The library has this loss as `jaxreg.huber`.
+# **1.** What does Huber's fit become as $\delta$ grows? The library has this loss as
+# `jaxreg.huber`.
 #
 # <details><summary>Solution</summary>
 #

@@ -133,8 +133,8 @@ _ = ax.legend()
 #
 # </details>
 #
-# **2.** A row's *leverage* is $h_i = \partial\hat y_i/\partial y_i$. Compute it by autodiff, and show
-# that dividing by $1 - h_i$ makes the prediction of a deletion exact.
+# **2.** A row's *leverage* is $h_i = \partial\hat y_i/\partial y_i$. Compute it by autodiff, and
+# show that dividing by $1 - h_i$ makes the prediction of a deletion exact.
 #
 # <details><summary>Solution</summary>
 #

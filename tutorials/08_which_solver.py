@@ -18,8 +18,8 @@
 # ## Compile time and run time
 #
 # JAX compiles a function for each new shape of input, and returns before the work is done. So time
-# the first call apart from the others, and wait for the result. The times below are from the machine
-# that last ran this lesson.
+# the first call apart from the others, and wait for the result. The times below are from the
+# machine that last ran this lesson.
 
 # %%
 import time

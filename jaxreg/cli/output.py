@@ -15,8 +15,10 @@ from jaxreg.tables.names import printable
 
 
 def print_model(model: Model, predictions: Any, as_json: bool) -> None:
-    if predictions is not None:  # numbered, so that no text of the user's can become a formula
-        predictions = pd.DataFrame(predictions).reset_index(drop=True)
+    if predictions is not None:
+        predictions = pd.DataFrame(predictions)
+        if predictions.index.dtype.kind != "i":  # no text of the user's may become a formula
+            predictions = predictions.reset_index(drop=True)
         predictions.columns = ["prediction", *predictions.columns[1:]]
     if as_json:
         figures = ["target", "solver", "intercept", "coef", "intercept_stderr", "stderr", "rss"]

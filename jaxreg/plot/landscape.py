@@ -25,7 +25,7 @@ class Landscape(NamedTuple):
         return self.minimum + (away @ self.hessian * away).sum(-1) / 2
 
     def grid(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        intercept, slope = np.meshgrid(*np.linspace(*self.window, size).T)
+        intercept, slope = np.meshgrid(*np.linspace(self.window[0], self.window[1], size).T)
         return intercept, slope, self.height(np.dstack([intercept, slope]))
 
     def clip(self, path: np.ndarray) -> tuple[np.ndarray, bool]:

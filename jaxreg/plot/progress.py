@@ -65,7 +65,7 @@ def _visible(curve: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
     )
     if not (curve > top).any():
         return steps, curve
-    end = max((curve > top).argmax(), 1)
+    end = max(int((curve > top).argmax()), 1)
     crossing = np.interp(np.log(top), np.log(curve[end - 1 : end + 1]), [end - 1, end])
     return np.append(steps[:end], crossing), np.append(curve[:end], top)
 

@@ -31,7 +31,7 @@ def as_array(name: str, value: Any) -> Array:
     """A JAX array as it is, and anything else as a NumPy array of real numbers."""
     if not isinstance(value, jax.Array):
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(np.float64).filled(np.nan)
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         try:
             value = np.asarray(value)
             value = value.astype(np.float64) if value.dtype == object else value
@@ -92,8 +92,8 @@ def check_range(name: str, value: Array) -> Array:
 
 
 def name_non_finite(rows: Rows, first_row: int = 0) -> None:
-    """Raise on the first NaN or inf. Solvers notice them for free, so this runs only after one has."""
-    for name, array in zip("Xy", rows):
+    """Raise on the first NaN or inf. Solvers notice them for free, so this runs only then."""
+    for name, array in (("X", rows.X), ("y", rows.y)):
         bad = ~(abs(array) < np.inf).reshape(len(array), -1)
         if bad.any():
             row, column = divmod(int(bad.argmax()), bad.shape[1])

@@ -36,7 +36,7 @@ def _rule(
         theta, memory, count = carry
         params = Params(theta[0], theta[1:])
         grad = jax.grad(loss)(params) if gradient is None else Params(gradient[0], gradient[1:])
-        # Line searches, such as that of L-BFGS, use the extra arguments; other optimizers ignore them.
+        # Line searches, as in L-BFGS, use the extra arguments. Other optimizers ignore them.
         updates, memory = optimizer.update(
             grad, memory, params, value=loss(params), grad=grad, value_fn=loss
         )

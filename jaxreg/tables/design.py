@@ -139,7 +139,7 @@ class Design:
         return weights.to_numpy()
 
     def _find_levels(self, intercept: bool, as_levels: set[int]) -> None:
-        """Give each text column the levels of the usable rows, wherever in the file they first occur."""
+        """Give each text column the levels of the usable rows, wherever they first occur."""
         found: dict[int, set[str]] = {
             i: set() for i, f in enumerate(self.features) if f.reading.kind == "text"
         }
@@ -149,8 +149,8 @@ class Design:
             if sum(map(len, found.values())) > MAX_INDICATORS:
                 i = max(found, key=lambda i: len(found[i]))
                 raise JaxregError(
-                    f"column {self.features[i].name!r} has at least {len(found[i]):,} levels, and the "
-                    f"limit is {MAX_INDICATORS:,} for all text columns together; leave it out"
+                    f"column {self.features[i].name!r} has at least {len(found[i]):,} levels, "
+                    f"and the limit is {MAX_INDICATORS:,} for all text columns; leave it out"
                 )
         has_base = intercept  # with no intercept to stand for it, one base level needs its own term
         for i, levels in found.items():

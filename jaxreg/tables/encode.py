@@ -49,7 +49,7 @@ class Column:
             if code is None and cell not in MISSING:
                 raise JaxregError(
                     f"column {self.name!r}, {table.locate((text == cell).idxmax())}: the level "
-                    f"{cell!r} was not in the rows that were fitted, which have {listed(self.levels)}"
+                    f"{cell!r} was not in the fitted rows, which have {listed(self.levels)}"
                 )
         return text.map(found).astype(float).fillna(-1).to_numpy(int)
 
@@ -88,5 +88,7 @@ def encode_new_rows(features: Sequence[Column], data: Any, form: Format) -> pd.D
                     reading = own
         return replace(feature, position=position, reading=reading).read(chunk, table)
 
+    if table.first_line and len(table.names) == 1 and len(chunk):
+        chunk = chunk.reindex(range(chunk.index[-1] + 1))  # here an empty line is a missing value
     values = [read(feature, position) for feature, position in zip(features, positions)]
     return pd.DataFrame(encode(features, values, table), chunk.index)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxreg.errors import JaxregError
+from jaxreg.loss import Array
 from jaxreg.solvers.linalg.factor import Factor
 from jaxreg.solvers.linalg.rows import Rows
 from jaxreg.solvers.solution import Solution
@@ -151,6 +152,6 @@ class Inference:
             "HC3": 1 / share**2,
         }[self.errors]
         alone = np.isnan(inflation)
-        root = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
+        root: Array = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
         rests_on_one = abs(directions @ self._whiten(self.rows.X[alone]).T) > 1e-8 * size[:, None]
         return np.where(rests_on_one.any(1), np.nan, np.hypot.reduce(directions @ root.T, axis=1))

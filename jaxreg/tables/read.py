@@ -173,11 +173,11 @@ def _text(path: Path, wanted: Sequence[object], form: Format) -> Table:
                 extra = _without_empty_rows(chunk.iloc[:, len(names) :])
                 if len(extra):
                     raise JaxregError(
-                        f"line {extra.index[0] + first_line} has more cells than the header on line "
-                        f"{first_line - 1}; name each column, and quote any cell that holds {separator!r}"
+                        f"line {extra.index[0] + first_line} has more cells than the header on "
+                        f"line {first_line - 1}; name each column, and quote any {separator!r}"
                     )
                 yield _without_empty_rows(chunk.iloc[:, : len(names)])
-                show(file.buffer.tell())
+                show(os.lseek(file.fileno(), 0, os.SEEK_CUR))
 
     if streamed:
         return Table(names, chunks, True, separator, first_line)

@@ -172,7 +172,7 @@ class Survey:
         unclear = best.nunique(axis=1) > 1
         if unclear.any() or best.isna().all(axis=None):
             raise JaxregError(
-                f"column {name!r}: the date {text[unclear.idxmax()]!r} could be read in more than one "
-                "way; set the date_format option, for example to %d/%m/%Y or %m/%d/%y"
+                f"column {name!r}: the date {text[unclear.idxmax()]!r} could be read in more "
+                "than one way; set the date_format option, such as %d/%m/%Y or %m/%d/%y"
             )
         return Reading("date", date_format=best.columns[0])

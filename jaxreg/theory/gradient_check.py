@@ -60,8 +60,8 @@ def check_gradient(
     data = [np.asarray(as_array(name, value), np.float64) for name, value in given.items()]
     automatic = in_float64(jax.grad(rss), params, *data)
     # What each entry would be if none of its terms cancelled: the scale of its rounding error.
-    magnitudes = Params(*(-abs(p) for p in params)), *(abs(a) for a in data)
-    rounding = 1e-8 * abs(_flat(rss_gradient(*magnitudes)))
+    worst = rss_gradient(Params(*(-abs(p) for p in params)), *map(np.abs, data))
+    rounding = 1e-8 * abs(_flat(worst))
     truth = _flat(automatic)
     if not np.isfinite(truth).all():
         raise JaxregError("params, X and y must be finite")

@@ -202,7 +202,7 @@ class Quadratic:
             raise JaxregError("steps must be whole and not negative")
         # One step maps (distance now, distance before) by this matrix; square it to go far.
         matrix = np.zeros((len(self.eigenvalues), 2, 2))
-        matrix[:] = [[0, -momentum], [1, 0]]
+        matrix[:, 0, 1], matrix[:, 1, 0] = -momentum, 1
         matrix[:, 0, 0] = 1 + momentum - step_size * self.eigenvalues
         pair = np.ones((*left.shape, len(matrix), 2, 1))
         with np.errstate(all="ignore"):  # a diverging run overflows, and so does its prediction

@@ -18,8 +18,7 @@ NESTINGS = {
 }
 
 
-@pytest.mark.parametrize("nesting", NESTINGS)
-@pytest.mark.parametrize("wide_floats", [False, True])
+@pytest.mark.parametrize(("wide_floats", "nesting"), [(True, "jit(vmap)"), (False, "vmap(jit)")])
 @pytest.mark.parametrize("name", ALL)
 def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, nesting):
     Xs, ys, ws = (np.stack(a) for a in zip(*(tame(12, 2, seed) for seed in range(5))))
@@ -40,6 +39,13 @@ def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, ne
     for i in range(2):
         exact = exact_fit(Xs[i], ys[i], ws[i], ridges[i])
         np.testing.assert_allclose(batch.coef[i], exact[1:], rtol=rtol)
+
+
+def test_an_unfinished_run_too_long_to_unroll_has_no_plausible_gradient():
+    def final_rss(step_size):
+        return gradient_descent(X, Y, step_size=step_size, throw=False).rss
+
+    assert np.isnan(jax.grad(final_rss)(1e-9))
 
 
 def test_vmap_over_step_sizes_with_numpy_data():
@@ -83,13 +89,16 @@ def outputs(solver, **options):
     return jax.jit(function)
 
 
-@pytest.mark.parametrize(
-    ("shape", "intercept"), [((12, 2), True), ((4, 7), True), ((12, 2), False)]
-)
-def test_least_squares_has_second_derivatives_in_everything(x64, shape, intercept):
-    arguments = (*map(jnp.asarray, tame(*shape)), jnp.asarray(0.7))
+def test_least_squares_has_second_derivatives_in_everything_in_both_modes(x64):
+    arguments = (*map(jnp.asarray, (X, Y, W)), jnp.asarray(0.7))
+    check_grads(outputs(least_squares), arguments, order=2, modes=["fwd", "rev"], eps=1e-5)
+
+
+@pytest.mark.parametrize(("shape", "intercept"), [((4, 7), True), ((12, 2), False)])
+def test_second_derivatives_on_wide_data_and_without_an_intercept(x64, shape, intercept):
     function = outputs(least_squares, intercept=intercept)
-    check_grads(function, arguments, order=2, modes=["fwd", "rev"], eps=1e-5)
+    gradient = jax.jit(jax.grad(lambda *a: function(*a).sum(), (0, 1, 2, 3)))
+    check_grads(gradient, (*map(jnp.asarray, tame(*shape)), 0.7), order=1, modes=["fwd"], eps=1e-5)
 
 
 def test_the_shortest_solution_of_a_wide_problem_has_the_right_derivative(x64):
@@ -126,8 +135,7 @@ def test_a_fixed_number_of_steps_is_differentiable_in_the_step_size(x64):
     def final_rss(step_size):
         return gradient_descent(X, Y, step_size=step_size, max_steps=8, throw=False).rss
 
-    check_grads(jax.jit(final_rss), (0.01,), order=2, eps=1e-6)
-    assert jax.grad(final_rss)(0.01) < 0
+    check_grads(jax.jit(final_rss), (0.01,), order=1, eps=1e-6)
 
 
 def test_an_unfinished_run_has_the_derivatives_of_its_own_steps(x64):

@@ -117,6 +117,11 @@ def test_new_rows_too_few_to_show_their_spelling_are_read_like_the_old(tmp_path)
     assert model.predict(new).tolist() == model.predict(typed).tolist()
 
 
+def test_an_empty_line_in_a_file_of_one_column_keeps_its_place(tmp_path):
+    (new := tmp_path / "new.csv").write_text("a\n1\n\n2\n\n")
+    assert fit(TABLE, "y", ["a"]).predict(new).isna().tolist() == [False, True, False]
+
+
 def test_compare_runs_every_solver():
     data = load_startups().rename(columns={"Administration": "steps"})
     table, best = compare(data, "Profit"), fit(data, "Profit")

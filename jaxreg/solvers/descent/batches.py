@@ -33,7 +33,7 @@ def sweep(
     batch_size: int,
     sampling: str,
 ) -> T:
-    """Apply `step` to each batch of one pass. Rows that are left over make a last, smaller batch."""
+    """Apply `step` to each batch of one pass. Rows left over make a last, smaller batch."""
     n = len(rows.X)
     batches = math.ceil(n / batch_size)
     if sampling != "once":

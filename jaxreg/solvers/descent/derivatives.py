@@ -4,12 +4,15 @@ They do not depend on how the optimum was found, so all solvers have the same on
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg.loss import Array, Params
 from jaxreg.solvers.descent.problem import Problem
+from jaxreg.solvers.solution import Solution
+from jaxreg.solvers.tracing import derivative_only
 
 Linear = Callable[[Array], Array]
 
@@ -39,6 +42,25 @@ def at_optimum(problem: Problem, theta: Array) -> tuple[Params, Array]:
     else:
         theta = jax.lax.custom_root(gradient, theta, lambda _, found: found, _solve_densely)
     return problem.frame.to_params(theta), problem.rss(theta)
+
+
+def with_derivatives(
+    run: Solution, problem: Problem, theta: Array, stepwise: bool, options: Any
+) -> Solution:
+    """A converged run gets the optimum's derivatives, and any other keeps those of its steps.
+
+    If the steps were not kept, its derivatives in the data and in `options` are NaN.
+    """
+    optimum, least = at_optimum(problem, theta)
+    leaves = [a for a in jax.tree.leaves(options) if getattr(a, "dtype", None) == theta.dtype]
+    unknown = jnp.where(run.ok, 1.0, jnp.nan)
+
+    def choose(value: Array, ideal: Array) -> Array:
+        own = value if stepwise else unknown * (ideal + sum(a.sum() for a in leaves))
+        return jax.lax.stop_gradient(value) + derivative_only(jnp.where(run.ok, ideal, own))
+
+    params, rss = jax.tree.map(choose, (run.params, run.rss), (problem.like_y(optimum), least))
+    return run._replace(params=params, rss=rss)
 
 
 def _solve_densely(linear: Linear, v: Array) -> Array:

@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Array, Loss, Params, rss
 from jaxreg.solvers.boundary import solve
-from jaxreg.solvers.descent.derivatives import at_optimum
+from jaxreg.solvers.descent.derivatives import with_derivatives
 from jaxreg.solvers.descent.loop import Advance, State, iterate
 from jaxreg.solvers.descent.problem import Problem, pose
 from jaxreg.solvers.descent.stopping import small_excess, small_gradient
@@ -19,7 +19,7 @@ from jaxreg.solvers.linalg.factorise import factorise
 from jaxreg.solvers.linalg.frame import length
 from jaxreg.solvers.linalg.rows import Rows
 from jaxreg.solvers.solution import Solution, Status
-from jaxreg.solvers.tracing import compiled, derivative_only, under_transform
+from jaxreg.solvers.tracing import compiled, under_transform
 
 MAX_UNROLLED = 10_000  # passes that an unfinished run can be differentiated through
 MAX_HISTORY = 2**28  # numbers in a history
@@ -51,12 +51,8 @@ def descend(
     advice: Callable[[Solution, Any], str],
 ) -> Solution:
     """Run `plan.rule`, which gets `settings` and all `numbers` but `ridge`, `atol` and `rtol`."""
-    plan = plan._replace(
-        intercept=bool(plan.intercept),
-        scale=bool(plan.scale),
-        history=bool(plan.history),
-        throw=bool(plan.throw),
-    )
+    # A NumPy bool would be traced, and these decide what is compiled.
+    plan = Plan._make(bool(v) if isinstance(v, np.bool) else v for v in plan)
     settings = {"plan": plan, "transformed": under_transform(), **settings}
     recentre = plan.intercept and plan.scale and plan.loss is rss
     return solve(
@@ -92,30 +88,18 @@ def _set_up(
     problem = pose(rows, ridge, factor, plan.loss, plan.scale, transformed)
     stepwise = plan.history or (transformed and not plan.throw and plan.max_passes <= MAX_UNROLLED)
     rule = Partial(plan.rule, **options)
-    solution, theta, curvature = _run(
-        problem, rule, init, atol, rtol, plan._replace(throw=True), stepwise
-    )
-
-    params, total = solution.params, solution.rss
-    if transformed:
-        scaled = problem if plan.scale else pose(rows, ridge, factor, plan.loss, True, True)
-        theta = theta if plan.scale else scaled.frame.to_theta(problem.frame.to_params(theta))
-        optimum, least = at_optimum(scaled, theta)
-
-        def differentiable(value: Array, ideal: Array) -> Array:
-            # A converged run has the optimum's derivatives, and any other those of its steps.
-            own = value if stepwise else ideal * jnp.where(solution.ok, 1.0, np.nan)
-            return jax.lax.stop_gradient(value) + derivative_only(
-                jnp.where(solution.ok, ideal, own)
-            )
-
-        params, total = jax.tree.map(
-            differentiable, (params, total), (problem.like_y(optimum), least)
-        )
+    same_program = plan._replace(throw=True)  # `throw` is no reason to compile again
+    solution, theta, curvature = _run(problem, rule, init, atol, rtol, same_program, stepwise)
     facts = {"curvature": curvature} | {k: options.get(k) for k in ("step_size", "momentum")}
-    return solution._replace(params=params, rss=total), jax.lax.stop_gradient(
-        facts
-    ) if transformed else facts
+    if not transformed:
+        return solution, facts
+
+    if not plan.scale:
+        params = problem.frame.to_params(theta)
+        problem = pose(rows, ridge, factor, plan.loss, scale=True, transformed=True)
+        theta = problem.frame.to_theta(params)
+    solution = with_derivatives(solution, problem, theta, stepwise, (init, options))
+    return solution, jax.lax.stop_gradient(facts)
 
 
 @compiled

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.loss import Array
 from jaxreg.solvers.descent.problem import Problem
 from jaxreg.solvers.descent.stopping import Stop
-from jaxreg.solvers.linalg.frame import length
+from jaxreg.solvers.linalg.frame import length, length_near
 from jaxreg.solvers.solution import History, Status
 
 RUNNING = -1
@@ -44,14 +44,14 @@ def iterate(
 ) -> tuple[Progress, History | None]:
     """Advance until the run ends. A `stepwise` run has a history and can be differentiated."""
     fixed = jax.lax.stop_gradient
-    ceiling = BLOW_UP * jnp.maximum(at_zero, length(state.gradient))
+    first_norm = fixed(jnp.maximum(at_zero, length(state.gradient)))
 
     def judge(state: State, passes: Array) -> Progress:
         theta, gradient = fixed((state.theta, state.gradient))
-        norm = length(gradient)
+        norm = length_near(gradient, first_norm)
         status = jnp.where(passes == max_passes, Status.MAX_STEPS.value, RUNNING)
-        status = jnp.where(norm > ceiling, Status.DIVERGED.value, status)
-        status = jnp.where(converged(theta, gradient), Status.CONVERGED.value, status)
+        status = jnp.where(norm > BLOW_UP * first_norm, Status.DIVERGED.value, status)
+        status = jnp.where(converged(theta, gradient, norm), Status.CONVERGED.value, status)
         broken = jnp.where(passes == 0, Status.NON_FINITE.value, Status.DIVERGED.value)
         status = jnp.where(jnp.isfinite(norm), status, broken)
         return Progress(state, passes, status.astype(np.int32))

@@ -11,7 +11,7 @@ from jaxreg.solvers.linalg.frame import length, reciprocal
 
 
 def safe_step(problem: Problem, start: Array) -> Array:
-    """For `rss`, half the largest stable step. For another loss, a short first move to learn from."""
+    """For `rss`, half the largest stable step. For another loss, a short first move."""
     if problem.quadratic:
         return reciprocal(problem.curvature())
     return 0.01 * problem.radius() * reciprocal(length(jax.grad(problem.objective)(start)))

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxreg.loss import Array, rss
 from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.linalg.frame import length, reciprocal
+from jaxreg.solvers.linalg.frame import length, length_near, reciprocal
 
-Stop = Callable[[Array, Array], Array]  # from theta and its gradient to "converged"
+Stop = Callable[[Array, Array, Array], Array]  # of theta, its gradient and that gradient's length
 
 
 def small_gradient(
@@ -23,7 +23,7 @@ def small_gradient(
     """
     if rtol is not None:
         tolerance = jnp.maximum(atol, rtol * at_zero)
-        return lambda _, gradient: (length(gradient) <= tolerance) & (atol + rtol > 0)
+        return lambda theta, gradient, norm: (norm <= tolerance) & (atol + rtol > 0)
 
     eps = float(np.finfo(at_zero.dtype).eps)
     frame, radius, curvature = problem.factor.frame, problem.radius(), problem.curvature()
@@ -33,27 +33,28 @@ def small_gradient(
             jnp.hstack([frame.x_mean * frame.x_gain, frame.y_mean / frame.y_scale])
         )
 
-    def converged(theta: Array, gradient: Array) -> Array:
-        norm, stiffness = length(gradient), _against_rss(problem, theta)[0]
-        short = norm <= jnp.maximum(
-            usual * at_zero, rounding * stiffness * (radius + length(theta))
-        )
-        remaining = length(problem.factor.solve(_standardised(problem, gradient)))
-        standard = theta if problem.scaled else frame.to_theta(problem.frame.to_params(theta))
-        near = remaining <= jnp.sqrt(jnp.maximum(usual, 8 * eps)) * stiffness * (
-            1 + length(standard)
-        )
-        return (norm < atol) | (short & near)
+    def converged(theta: Array, gradient: Array, norm: Array) -> Array:
+        stiffness = _against_rss(problem, theta)[0]
+        floor = rounding * stiffness * (radius + length_near(theta, radius))
+
+        def near() -> Array:
+            standard = theta if problem.scaled else frame.to_theta(problem.frame.to_params(theta))
+            remaining = jnp.linalg.norm(problem.factor.solve(_standardised(problem, gradient)))
+            allowed = jnp.sqrt(jnp.maximum(usual, 8 * eps)) * (1 + jnp.linalg.norm(standard))
+            return (norm < atol) | (remaining <= allowed * stiffness)
+
+        short = (norm < atol) | (norm <= jnp.maximum(usual * at_zero, floor))
+        return jax.lax.cond(short, near, lambda: short)
 
     return converged
 
 
 def small_excess(problem: Problem, rtol: Array) -> Stop:
-    """The objective is within a fraction `rtol` of its minimum, as the gradient and curvature show."""
+    """The objective is within a fraction `rtol` of its minimum, by its gradient and curvature."""
     factor = problem.factor
     exact_fit = max(1e-12, float(np.finfo(factor.total.dtype).eps))  # where a fraction of 0 is 0
 
-    def converged(theta: Array, gradient: Array) -> Array:
+    def converged(theta: Array, gradient: Array, norm: Array) -> Array:
         pull = _standardised(problem, gradient)
         excess = (pull * factor.solve(pull)).sum(0)
         stiffness, mean_square = _against_rss(problem, theta)
@@ -70,7 +71,7 @@ def _y_ratio(problem: Problem) -> Array:
 
 
 def _standardised(problem: Problem, gradient: Array) -> Array:
-    """The gradient on standardised data, over `2 * total`: what `Factor.solve` turns to a distance."""
+    """The gradient on standardised data, over `2 * total`: `Factor.solve` makes it a distance."""
     frame = problem.factor.frame
     if not problem.scaled:
         slopes = frame.x_gain[:, None] * (gradient[1:] - frame.x_mean[:, None] * gradient[0])

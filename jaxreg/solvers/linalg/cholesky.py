@@ -2,6 +2,7 @@
 
 import operator
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
@@ -39,7 +40,11 @@ def _gram(block: Rows, origin: Array) -> Array:
     X, y, weights = block
     if len(X) > 512 or len(origin) > 10:
         columns = weighted_columns(block, origin)
-        return columns.T @ columns
+        if len(origin) < 64:
+            return columns.T @ columns
+        # With many columns, XLA's faster product repays really transposing them first.
+        transposed = jax.lax.optimization_barrier(columns.T)
+        return transposed @ transposed.T
     # Thousands of tiny problems under vmap run ten times faster as plain sums than as products.
     values = [a[:, j] for a in (X, y) for j in range(a.shape[1])]
     z = [jnp.ones_like(values[0])] + [value - origin[j] for j, value in enumerate(values)]

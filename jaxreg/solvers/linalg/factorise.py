@@ -11,7 +11,7 @@ from jaxreg.solvers.tracing import compiled, repeat_while
 
 
 def factorise(rows: Rows, ridge: Array, intercept: bool, limit: float | None = None) -> Factor:
-    """By Cholesky if its relative error is under `limit`, half the digits by default; else by QR."""
+    """By Cholesky if its error is under `limit`, by default half the digits; else by QR."""
     n, d = rows.X.shape
     origin = find_origin(rows, intercept)
     if n <= d:

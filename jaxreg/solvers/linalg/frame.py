@@ -47,3 +47,9 @@ def length(x: Array, axis: int | None = None) -> Array:
     largest = abs(x).max(axis, keepdims=True, initial=0)
     squares = ((x * reciprocal(largest)) ** 2).sum(axis)
     return largest.reshape(squares.shape) * jnp.sqrt(jnp.where(squares == 0, 1, squares))
+
+
+def length_near(x: Array, usual: Array) -> Array:
+    """A cheaper `length` for inner loops, where its rough size is known."""
+    unit = jnp.where(usual > 0, usual, 1)
+    return unit * jnp.linalg.norm(x / unit)

@@ -24,7 +24,7 @@ def triangle(rows: Rows, origin: Array) -> Array:
 @compiled
 def _triangle(block: Rows, origin: Array) -> Array:
     columns = weighted_columns(block, origin)
-    # Without this, XLA copies all of X to QR's column order even when QR turns out not to be needed.
+    # Without this, XLA copies all of X to QR's column order even when no QR is needed.
     columns = jax.lax.optimization_barrier(columns.ravel()).reshape(columns.shape)
     (n, d), width = block.X.shape, columns.shape[1]
     if n <= d:  # wide data are one block, and their triangle stays thin
@@ -33,7 +33,7 @@ def _triangle(block: Rows, origin: Array) -> Array:
     while True:
         piece = max(width, min(len(columns), max(256, 8 * width)))
         pieces = jnp.pad(columns, ((0, -len(columns) % piece), (0, 0))).reshape(-1, piece, width)
-        # One piece at a time: batched LAPACK calls that run side by side can deadlock XLA's threads.
+        # Not as a batch: batched LAPACK calls that run side by side can deadlock XLA's threads.
         columns = jax.lax.map(lambda a: jnp.linalg.qr(a, mode="r"), pieces).reshape(-1, width)
         if len(pieces) == 1:
             return columns

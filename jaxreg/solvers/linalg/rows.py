@@ -17,6 +17,8 @@ import numpy as np
 from jaxreg.loss import Array
 
 T = TypeVar("T")
+# One thread copies its block to JAX while another computes. Threads start on first use.
+_POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")
 
 
 class Rows(NamedTuple):
@@ -44,9 +46,10 @@ def fold(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, *args
 
 
 def block_size(rows: Rows) -> int:
-    """About 4 MB of rows, and always more rows than columns."""
+    """A few MB of rows, and always more rows than columns."""
     width = rows.X.shape[1] + rows.y.shape[1] + 1
-    return max(min(2**19 >> (width - 1).bit_length(), 2**15), 2 << width.bit_length())
+    cells = 2**19 if width <= 64 else 2**18
+    return max(min(cells >> (width - 1).bit_length(), 2**15), 2 << width.bit_length())
 
 
 def rough_mean(rows: Rows) -> tuple[Array, Array]:
@@ -87,9 +90,8 @@ def _fold_on_host(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Ro
 
     if n <= size:
         return run(0)
-    # One thread copies its block to JAX while another computes.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool, np.errstate(all="ignore"):
-        return functools.reduce(merge, pool.map(run, range(0, n, size)))
+    with np.errstate(all="ignore"):  # the solver reports what is not finite
+        return functools.reduce(merge, _POOL.map(run, range(0, n, size)))
 
 
 def _fold_on_device(
