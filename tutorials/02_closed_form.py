@@ -28,7 +28,8 @@ ax = plot.contours(x, y, ax=figure.add_subplot(122))
 #
 # Put a column of ones beside $x$ to make a matrix $A$, and write $\theta = (b, w)$. Then
 #
-# $$\mathrm{RSS} = \lVert y - A\theta\rVert^2, \qquad \nabla\,\mathrm{RSS} = -2A^\top(y - A\theta).$$
+# $$\mathrm{RSS} = \lVert y - A\theta\rVert^2, \qquad
+#   \nabla\,\mathrm{RSS} = -2A^\top(y - A\theta).$$
 #
 # The gradient is zero where the *normal equations* hold: $A^\top A\,\theta = A^\top y$.
 

@@ -61,7 +61,8 @@ _ = axes[2].set_box_aspect(np.ptp(axes[2].get_ylim()) / np.ptp(axes[2].get_xlim(
 # keeps a running sum of gradients, in which hops across the valley cancel and steps along it add
 # up:
 #
-# $$v \leftarrow \beta v + \nabla\,\mathrm{RSS}(\theta), \qquad \theta \leftarrow \theta - \eta v .$$
+# $$v \leftarrow \beta v + \nabla\,\mathrm{RSS}(\theta), \qquad
+#   \theta \leftarrow \theta - \eta v .$$
 #
 # Along an eigenvector, $e_{k+1} = (1 + \beta - \eta\lambda)\,e_k - \beta e_{k-1}$. Try $e_k = z^k$:
 # the two roots multiply to $\beta$, so when they are complex both have size $\sqrt\beta$,

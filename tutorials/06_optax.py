@@ -73,7 +73,8 @@ ax = plot.convergence({**runs, "plain": theirs}, ax=right)
 # `jax.grad` needs no new algebra. A squared residual pulls in proportion to its size, so one typing
 # error can drag the line anywhere. Huber's loss caps the pull at $2\delta$:
 #
-# $$\ell(r) = \begin{cases} r^2 & |r| \le \delta, \\ 2\delta|r| - \delta^2 & |r| > \delta. \end{cases}$$
+# $$\ell(r) = \begin{cases} r^2 & |r| \le \delta, \\
+#   2\delta|r| - \delta^2 & |r| > \delta. \end{cases}$$
 #
 # Any function with the signature of `rss` will do. It sees residuals in the data's own units, so
 # $\delta$ is in dollars. We spoil three profits by dropping a digit.

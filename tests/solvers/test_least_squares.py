@@ -73,6 +73,13 @@ def test_it_matches_rational_arithmetic_over_units_offsets_and_collinearity(prob
     assert (abs(flat(fit) - exact) <= allowed * abs(exact) + invisible).all()
 
 
+def test_a_large_intercept_does_not_leak_into_nearly_collinear_slopes():
+    X, y, _ = tame(20, 4)
+    X = X[:, :1] + 1e-7 * X
+    y = 1e8 + X.sum(1) + 1e-8 * y
+    assert digits(flat(least_squares(X, y)), exact_fit(X, y)) >= 13
+
+
 @settings(max_examples=50)
 @given(st.integers(0, 2**32), st.integers(-500, 500), st.integers(0, 40), st.booleans())
 def test_units_and_origin_never_change_the_fitted_values(seed, unit, origin, collinear):

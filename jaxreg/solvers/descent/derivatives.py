@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxreg.loss import Array, Params
 from jaxreg.solvers.descent.problem import Problem
 from jaxreg.solvers.solution import Solution
-from jaxreg.solvers.tracing import derivative_only
+from jaxreg.solvers.tracing import derivative_only, is_traced
 
 Linear = Callable[[Array], Array]
 
@@ -52,7 +52,7 @@ def with_derivatives(
     If the steps were not kept, its derivatives in the data and in `options` are NaN.
     """
     optimum, least = at_optimum(problem, theta)
-    leaves = [a for a in jax.tree.leaves(options) if getattr(a, "dtype", None) == theta.dtype]
+    leaves = [a for a in jax.tree.leaves(options) if is_traced(a) and a.dtype == theta.dtype]
     unknown = jnp.where(run.ok, 1.0, jnp.nan)
 
     def choose(value: Array, ideal: Array) -> Array:

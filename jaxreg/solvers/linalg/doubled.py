@@ -12,8 +12,8 @@ Pair = tuple[Array, Array]
 
 
 def add(a: Pair, b: Pair) -> Pair:
-    high, error = _two_sum(a[0], b[0])
-    return _two_sum(high, error + a[1] + b[1])
+    high, error = two_sum(a[0], b[0])
+    return two_sum(high, error + a[1] + b[1])
 
 
 def multiply(a: Array, b: Array) -> Pair:
@@ -28,7 +28,7 @@ def dot(a: Array, b: Array, axis: int) -> Pair:
     big = 8 * power_of_two(jnp.expand_dims(sums([abs(a * b)], axis)[0], axis))
     on_grid = [(product + big) - big for product in products]
     rest = sum(product - part for product, part in zip(products, on_grid)) + smallest
-    return _two_sum(*sums([sum(on_grid), rest], axis))
+    return two_sum(*sums([sum(on_grid), rest], axis))
 
 
 def sums(terms: Sequence[Array], axis: int) -> Sequence[Array]:
@@ -42,7 +42,7 @@ def power_of_two(x: Array) -> Array:
     return _clear_low_bits(x, np.finfo(x.dtype).nmant)
 
 
-def _two_sum(a: Array, b: Array) -> Pair:
+def two_sum(a: Array, b: Array) -> Pair:
     """The rounded sum, and exactly what rounding lost (Knuth)."""
     total = a + b
     b_rounded = total - a

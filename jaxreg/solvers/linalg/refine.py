@@ -22,6 +22,7 @@ MAX_REFINEMENTS = 6
 
 class Fit(NamedTuple):
     params: Params
+    slack: Array  # what rounding the parameters took from the level of the fitted values
     rss: Array
     error: Array  # an estimate of the relative error of the worst parameter
     rss_is_rough: Array
@@ -32,8 +33,7 @@ def refine(rows: Rows, factor: Factor, ridge: Array, always: bool) -> Fit:
     """The factor's solution, refined if `always` or if it may have lost more than three digits."""
 
     def newton_step(rows: Rows, fit: Fit) -> tuple[Array, Fit]:
-        sums = fold(_residual_sums, doubled.add, rows, fit.params, *_units(factor))
-        return _correct(fit, sums, factor, ridge)
+        return _correct(fit, fold(_residual_sums, doubled.add, rows, fit, factor), factor, ridge)
 
     def measure_rss(rows: Rows, fit: Fit) -> tuple[Array, Fit]:
         return np.False_, fit._replace(rss=fold(_block_rss, operator.add, rows, fit.params, factor))
@@ -60,56 +60,54 @@ def first_fit(factor: Factor, always: bool) -> tuple[Array, Fit]:
     rss_is_rough = (eps * size**2 > max(1e-11, 256 * eps) * factor.unexplained).any()
     total = factor.total * (factor.unexplained * frame.y_scale * frame.y_scale).sum()
     needed = (always | (error > max(2e-13, 256 * eps))) & jnp.isfinite(error)
-    return needed, Fit(params, total, error, rss_is_rough, jnp.zeros((), np.int32))
+    return needed, Fit(params, 0 * size, total, error, rss_is_rough, jnp.zeros((), np.int32))
 
 
-@compiled
 def _units(factor: Factor) -> tuple[Array, Array]:
     """Units for `y` and the weights, in which no product overflows."""
     return doubled.power_of_two(factor.frame.y_scale), doubled.power_of_two(factor.total)
 
 
 @compiled
-def _residual_sums(block: Rows, params: Params, y_unit: Array, w_unit: Array) -> doubled.Pair:
-    """For each target, the sums of `w * r` times each of `[1, X, r]`."""
-    X, y, weights = block
+def _residual_sums(block: Rows, fit: Fit, factor: Factor) -> doubled.Pair:
+    """For each target, the sums of `w * r` times each of `[1, X - origin, r]`."""
+    (X, y, weights), (y_unit, w_unit) = block, _units(factor)
     w = (jnp.ones_like(y[:, 0]) if weights is None else weights) / w_unit
+    centred, lost = doubled.two_sum(X, -factor.origin[: X.shape[1]])
 
-    def one_target(target: tuple[Array, Array, Array]) -> doubled.Pair:
-        y, intercept, coef = target
-        r = doubled.add(doubled.add((y, 0), (-intercept, 0)), doubled.dot(X, -coef[None], 1))
+    def one_target(target: tuple[Array, Array, Array, Array]) -> doubled.Pair:
+        y, slack, intercept, coef = target
+        r = doubled.add(doubled.add((y, 0), (-intercept, -slack)), doubled.dot(X, -coef[None], 1))
         high, low = doubled.multiply(w, r[0])
         low += w * r[1]
-        columns = jnp.column_stack([jnp.ones_like(y), X, r[0]])
-        return doubled.add(doubled.dot(columns, high[:, None], 0), (low @ columns, 0))
+        columns = jnp.column_stack([jnp.ones_like(y), centred, r[0]])
+        small = low @ columns + jnp.pad(high @ lost, 1)
+        return doubled.add(doubled.dot(columns, high[:, None], 0), (small, 0))
 
-    return jax.lax.map(one_target, jax.tree.map(lambda a: (a / y_unit).T, (y, *params)))
+    targets = jax.tree.map(lambda a: (a / y_unit).T, (y, fit.slack, *fit.params))
+    return jax.lax.map(one_target, targets)
 
 
 @compiled
 def _correct(fit: Fit, sums: doubled.Pair, factor: Factor, ridge: Array) -> tuple[Array, Fit]:
-    frame, (intercept, coef) = factor.frame, fit.params
-    d, (y_unit, w_unit) = len(coef), _units(factor)
-    high, low = (a.T for a in sums)
-    # Centre the sums before rounding them, or a large offset would swamp them.
-    origin = factor.origin[:d, None]
-    moved = doubled.add(doubled.multiply(-origin, high[:1]), (-origin * low[:1], 0))
-    centred = doubled.add((high[1:-1], low[1:-1]), moved)[0] - factor.offset[:d, None] * high[:1]
-    gain = frame.x_gain[:, None]
+    frame, (intercept, coef), (y_unit, w_unit) = factor.frame, fit.params, _units(factor)
+    eps, gain = float(np.finfo(coef.dtype).eps), frame.x_gain[:, None]
+    moments = sums[0].T  # small near the optimum, so they can be rounded now
+    centred = moments[1:-1] - factor.offset[: len(coef), None] * moments[0]
     shrink = ridge / w_unit * (coef / y_unit)
-    pull = jnp.vstack([high[0], gain * (centred - shrink)])
+    pull = jnp.vstack([moments[0], gain * (centred - shrink)])
     step = factor.solve(pull) * (w_unit / factor.total)
 
-    coef_step = gain * step[1:]
-    params = Params(
-        intercept + y_unit * (step[0] - frame.x_mean @ coef_step), coef + y_unit * coef_step
-    )
-    fall = (step * pull).sum(0) + (coef_step * (2 * shrink + ridge / w_unit * coef_step)).sum(0)
-    total = w_unit * ((high[-1] - fall).clip(min=0) * y_unit * y_unit).sum()
-    # Each step multiplies the error by that of a solve.
-    error, count = fit.error * factor.error.sum(), fit.refinements + 1
-    again = (error > np.finfo(error.dtype).eps / 16) & (count < MAX_REFINEMENTS)
-    return again, Fit(params, total, error, jnp.zeros((), bool), count)
+    slopes, level = gain * step[1:], fit.slack + y_unit * step[0]
+    new = Params(intercept + (level - y_unit * (frame.x_mean @ slopes)), coef + y_unit * slopes)
+    slack = level - (new.intercept - intercept) - frame.x_mean @ (new.coef - coef)
+    fall = (step * pull).sum(0) + (slopes * (2 * shrink + ridge / w_unit * slopes)).sum(0)
+    total = w_unit * ((moments[-1] - fall).clip(min=0) * y_unit * y_unit).sum()
+    # A step multiplies the error by that of a solve. A wrong level also leaks into the slopes,
+    # through the rounding of the means.
+    error = fit.error * factor.error.sum() + eps * abs(step[0]).max() * (factor.whiten**2).sum()
+    again = (error > eps / 16) & (fit.refinements + 1 < MAX_REFINEMENTS)
+    return again, Fit(new, slack, total, error, jnp.zeros((), bool), fit.refinements + 1)
 
 
 @compiled
