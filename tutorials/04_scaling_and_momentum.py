@@ -43,6 +43,7 @@ for ax, (name, run) in zip(axes, runs.items()):
     plot.contours(*versions[name], {"path": run}, ax=ax)
     ax.set_title(f"{name}, at step {run.steps:,}", fontsize=11)
     ax.locator_params(axis="x", nbins=4)
+    ax.get_legend().remove()
 _ = axes[2].set_box_aspect(np.ptp(axes[2].get_ylim()) / np.ptp(axes[2].get_xlim()))  # true to shape
 
 # %% [markdown]

@@ -80,7 +80,7 @@ def plot_comparison(table: pd.DataFrame, path: Path) -> None:
         bars = ax.barh(table.index[::-1], table[column][::-1], color=jaxreg.plot.style.COLOURS[0])
         ax.bar_label(bars, fmt="%.3g", padding=3)
         ax.set_xlabel(label)
-        ax.margins(x=0.3)
+        ax.margins(x=0.4)
         ax.locator_params(axis="x", nbins=4)
     save(figure, path)
 

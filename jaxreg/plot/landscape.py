@@ -117,4 +117,4 @@ def _draw_paths(ax: Axes, land: Landscape, runs: Runs | None, place: Any) -> Non
             style.mark_exit(ax, *place(path[-1]), colour=colour)
     (entries["minimum"],) = ax.plot(*place(land.bottom[None]), "k*", ms=11, mec="white", mew=0.5)
     ax.set(xlim=land.window[:, 0], ylim=land.window[:, 1], xlabel="intercept", ylabel="slope")
-    style.legend(ax, entries, loc="upper right")
+    style.legend(ax, entries, loc="upper left" if ax.name == "3d" else "upper right")

@@ -62,6 +62,13 @@ class Inference:
         return bool(np.sqrt(self.solution.rss / self.factor.total) <= 4 * EPS * size)
 
     @cached_property
+    def unsettled(self) -> bool:
+        """Whether a descent stopped over a third of a standard error from the optimum."""
+        if self.solution.passes is None or self.exact:
+            return False
+        return bool((self._scores.sum(0) ** 2).sum() > self.variance / 9)
+
+    @cached_property
     def constant(self) -> np.ndarray:
         frame = self.factor.frame
         return self.factor.spread[:-1] <= 2 * EPS * abs(frame.x_mean)

@@ -99,7 +99,9 @@ class Model:
         """Each parameter's `coef`, `stderr`, `t`, `p` and interval from `lower` to `upper`."""
         inference = self._inference
         coef, stderr = np.r_[self.intercept, self.coef], inference.stderr
-        t = coef / np.where((stderr > 0) & (not inference.exact), stderr, np.nan)
+        t = coef / np.where(
+            (stderr > 0) & (not (inference.exact or inference.unsettled)), stderr, np.nan
+        )
         margin = self._t_quantile(level) * stderr
         p = 2 * stdtr(inference.degrees_of_freedom, -abs(t))
         columns = dict(coef=coef, stderr=stderr, t=t, p=p, lower=coef - margin, upper=coef + margin)
@@ -173,6 +175,8 @@ class Model:
             <= self.solution.rank
             and not inference.ridge,
             "The target is constant, so it has no R².": np.isnan(self.r_squared),
+            "The solver stopped too far from the optimum for tests and intervals; lower rtol, "
+            "or use least_squares.": inference.unsettled,
             "The fit is exact up to rounding.": inference.exact,
             f"Standard errors are robust ({inference.errors}).": inference.errors != "classical",
         }
@@ -187,4 +191,6 @@ class Model:
     def _t_quantile(self, level: float) -> float:
         if not 0 < level < 1:
             raise JaxregError(f"level must be between 0 and 1, not {level}")
+        if self._inference.unsettled:
+            return np.nan
         return stdtrit(self._inference.degrees_of_freedom, (1 + level) / 2)

@@ -104,6 +104,13 @@ def test_a_constant_target_has_no_r_squared_and_no_tests():
     assert "R²:" not in model.summary()
 
 
+def test_a_descent_that_stops_short_shows_no_tests():
+    rough, fine = (fit(TABLE, "y", solver="gradient_descent", rtol=r) for r in (0.3, 1e-9))
+    assert rough.table()[["t", "p", "lower"]].isna().all(axis=None)
+    assert "stopped too far" in rough.summary()
+    np.testing.assert_allclose(fine.table(), fit(TABLE, "y").table(), rtol=1e-5)
+
+
 def test_a_level_seen_once_has_no_hc3_error_and_spoils_no_other():
     model = fit(TABLE.assign(rare=np.arange(40) == 0), "y", ["a", "rare"], errors="HC3")
     close(model.stderr, [sm.OLS(Y[1:], A[1:, :2]).fit(cov_type="HC3").bse[1], np.nan])
