@@ -81,12 +81,18 @@ def _residual_and_weights(
 
 def _arrays(*values: Array) -> list[Array]:
     """JAX arrays if any value is one; otherwise NumPy float64, whatever JAX's x64 flag says."""
-    if any(isinstance(leaf, jax.Array) for leaf in values):
-        return [jnp.asarray(value) for value in values]
     try:
+        if any(isinstance(value, jax.Array) for value in values):
+            return [_to_jax(value) for value in values]
         return [np.asarray(value, np.float64) for value in values]
     except jax.errors.TracerArrayConversionError:  # a list of tracers
         return [jnp.asarray(value) for value in values]
+
+
+def _to_jax(value: Array) -> Array:
+    # By way of floats, as JAX would wrap a large integer around.
+    wraps = not isinstance(value, jax.Array) and np.asarray(value).dtype.kind in "iu"
+    return jnp.asarray(np.asarray(value, np.float64) if wraps else value)
 
 
 def _as_columns(X: Array) -> Array:

@@ -77,3 +77,7 @@ def test_huber_is_rss_near_zero_and_linear_far_from_it():
     line = Params(0.0, [0.0])
     assert huber(line, [0], [1.5], delta=2.0) == 2.25
     assert huber(line, [0], [-11], delta=2.0) - huber(line, [0], [-10], delta=2.0) == 4
+
+
+def test_large_integers_do_not_wrap_beside_jax_parameters():
+    assert predict(Params(0.0, jnp.ones(1)), np.array([2**40])) == 2.0**40

@@ -26,7 +26,11 @@ def print_model(model: Model, predictions: Any, as_json: bool) -> None:
         result = {name: getattr(model, name) for name in [*figures, "left_out", "notes"]}
         result |= {"steps": int(model.solution.steps), "rank": int(model.solution.rank)}
         if predictions is not None:
-            result |= predictions.rename(columns={"prediction": "predictions"}).to_dict("list")
+            result |= (
+                predictions.rename(columns={"prediction": "predictions"})
+                .reset_index(names="rows")
+                .to_dict("list")
+            )
         _print_json(result)
     elif predictions is None:
         print(model.summary())
@@ -68,7 +72,7 @@ def plot_model(model: Model, path: Path) -> None:
         jaxreg.plot.lines(model.design.iloc[:, 0], observed, {model.solver: model}, ax=first)
     else:
         fitted = model.fitted.rename(f"fitted {model.target}")
-        jaxreg.plot.lines(fitted, observed, {"a perfect fit": jaxreg.Params(0, [1])}, ax=first)
+        jaxreg.plot.lines(fitted, observed, {"observed = fitted": jaxreg.Params(0, [1])}, ax=first)
     jaxreg.plot.diagnostics(model, axes=others)
     save(figure, path)
 

@@ -19,8 +19,8 @@ from jaxreg.solvers.solution import Solution, Status
 from jaxreg.solvers.tracing import compiled, in_float64, is_traced, under_transform
 
 NOT_FINITE = (
-    "the fit is not finite, though the data are; "
-    "use more moderate units, and check any init or loss that you gave"
+    "the fit is beyond the floating-point precision, though the data are finite; use more "
+    "moderate or more similar units, and check any init or loss that you gave"
 )
 
 
@@ -43,7 +43,7 @@ def solve(
     """
     given = inputs.as_rows(*data)
     inputs.check_size(*given.X.shape)
-    on_host = not (under_transform() or any(isinstance(a, jax.Array) for a in given))
+    on_host = not (under_transform() or any(isinstance(a, jax.Array) for a in given[:2]))
     dtype = np.float64 if on_host else _jax_dtype(given)
 
     def cast(value: Array) -> Array:
@@ -51,8 +51,11 @@ def solve(
 
     numbers = {k: inputs.as_array(k, v) for k, v in numbers.items() if v is not None}
     valid = _check_ranges(numbers, given.weights)
-    origins = [inputs.origin_for(a, dtype) if recentre else None for a in given[:2]]
-    X, y = (cast(a if origin is None else a - origin) for a, origin in zip(given, origins))
+    with np.errstate(all="ignore"):  # the solver reports what is not finite
+        origins = [
+            inputs.origin_for(a, given.weights, dtype) if recentre else None for a in given[:2]
+        ]
+        X, y = (cast(a if origin is None else a - origin) for a, origin in zip(given, origins))
     x_origin, y_origin = (0 if origin is None else cast(origin) for origin in origins)
     rows = Rows(X, y, None if given.weights is None else cast(given.weights))
 

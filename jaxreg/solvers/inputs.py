@@ -103,17 +103,19 @@ def name_non_finite(rows: Rows, first_row: int = 0) -> None:
             )
 
 
-def origin_for(array: Array, dtype: Any) -> Array | None:
+def origin_for(array: Array, weights: Array | None, dtype: Any) -> Array | None:
     """What to subtract from each column so that a cast to `dtype` keeps its low digits.
 
     Epoch seconds in float32 and nanoseconds in float64 need this. The origin is the column's
     value nearest to zero, so no cell grows and integers cannot overflow.
     """
-    if array.dtype.kind in "iu" and array.dtype.itemsize >= np.dtype(dtype).itemsize:
-        exact_up_to = 2.0 ** np.finfo(dtype).nmant
-    elif array.dtype.kind == "f" and array.dtype.itemsize > np.dtype(dtype).itemsize:
-        exact_up_to = 0.0
-    else:
+    kind, surplus = array.dtype.kind, array.dtype.itemsize - np.dtype(dtype).itemsize
+    if not ((kind in "iu" and surplus >= 0) or (kind == "f" and surplus > 0)):
         return None
-    origin = array.min(0).clip(min=0) + array.max(0).clip(max=0)
-    return origin * (abs(origin.astype(dtype)) > exact_up_to)
+    if isinstance(array, np.ndarray) and weights is not None and not is_traced(weights):
+        array = array[np.asarray(weights) > 0]
+    low, high = array.min(0), array.max(0)
+    origin = low.clip(min=0) + high.clip(max=0)
+    if kind == "f":  # a column that varies only by rounding should stay constant
+        return origin * (high - low > 8 * np.finfo(array.dtype).eps * abs(origin))
+    return origin * (abs(origin.astype(dtype)) > 2.0 ** np.finfo(dtype).nmant)

@@ -90,6 +90,8 @@ def optax_descent(
     rows, max_passes = as_rows(X, y, weights), check_count("max_steps", max_steps, 0)
     if batch_size is not None:
         check_sampling(key, sampling)
+        if isinstance(atol, float | int) and atol:
+            raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
         n = max(len(rows.X), 1)
         batch_size = min(check_count("batch_size", batch_size, 1), n)
         max_passes = math.ceil(max_passes / math.ceil(n / batch_size))

@@ -93,7 +93,7 @@ def read_numbers(cells: pd.Series, reading: Reading, name: str, table: Table) ->
         cause = "is not true or false; fix the cell, or name the column in the categorical option"
     else:
         cause = (
-            f"is not a number with the decimal mark {reading.decimal!r}; fix the cell, remove any "
-            "units, set the decimal option, or name the column in the categorical option"
+            f"is not a number with the decimal mark {reading.decimal!r}; fix it, remove any "
+            "units, set the decimal option, leave the column out, or name it as categorical"
         )
     raise JaxregError(f"column {name!r}, {table.locate(cells.index[row])}: {cell[:60]!r} {cause}")

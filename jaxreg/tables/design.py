@@ -1,5 +1,6 @@
 """Choose the columns and the rows to fit."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,9 +13,10 @@ from jaxreg.errors import JaxregError
 from jaxreg.solvers.linalg.rows import Rows, join
 from jaxreg.tables.cells import Reading
 from jaxreg.tables.encode import Column, encode
-from jaxreg.tables.names import find_columns, loosely
+from jaxreg.tables.names import loosely
 from jaxreg.tables.read import CHUNK_CELLS, Format, open_table
 from jaxreg.tables.survey import Survey
+from jaxreg.tables.totals import TotalsRow
 
 MAX_INDICATORS = 5_000  # columns made from levels, in all
 MAX_CELLS = 500_000_000  # in a matrix that is held whole and has indicators: 4 GB
@@ -28,17 +30,19 @@ class Design:
     ):
         features, categorical = _as_list(features), _as_list(form.categorical) or []
         self.form = form = replace(form, categorical=categorical)
+        if np.ndim(target):
+            raise JaxregError("target must be the name of a column; least_squares takes arrays")
         named = [target] + [weights] * isinstance(weights, str)
         self.table = table = open_table(data, named + (features or []), form)
-        taken = find_columns(named, table.names)
+        taken = table.find(named)
         chosen = [p for p in range(len(table.names)) if p not in taken]
         if features is not None:
-            chosen = list(dict.fromkeys(find_columns(features, table.names)))
+            chosen = list(dict.fromkeys(table.find(features)))
         if taken[0] in chosen:
             raise JaxregError(f"the target {table.names[taken[0]]!r} cannot also be a feature")
-        as_levels = set(find_columns(categorical, table.names)) - set(taken)
+        as_levels = set(table.find(categorical)) - set(taken)
         survey = Survey(table, form, {*taken, *chosen}, as_levels)
-        _check_last_row(survey)
+        self._labelled = any(evidence.kind == "text" for evidence in survey.columns)
 
         self.target, *weight_column = (_numeric_column(survey, p) for p in taken)
         self._weights = weight_column[0] if weight_column else self._align(weights)
@@ -52,8 +56,8 @@ class Design:
                 self.left_out[name if name.strip() else f"column {position + 1}"] = reason
             else:
                 self.features.append(Column(name, position, survey.reading(position)))
-        find_columns([feature.name for feature in self.features], table.names)  # no name twice
-        self._find_levels(intercept, as_levels)
+        table.find([feature.name for feature in self.features])  # no name twice
+        self._find_levels(survey, intercept, as_levels)
         if not self.features:
             reasons = "".join(
                 f"; {name!r} is left out ({why})" for name, why in self.left_out.items()
@@ -86,12 +90,18 @@ class Design:
 
     def _usable(self) -> Iterator[tuple[pd.Series, np.ndarray | None, list[pd.Series]]]:
         self.n_rows = self.n_missing = self.n_zero_weight = 0
+        self.missing_in: set[str] = set()
+        numeric = [f.reading.kind == "number" for f in (self.target, *self.features)]
+        totals = TotalsRow(self.table, self._labelled)
         for chunk in self.table.chunks():
             y, weights = self.target.read(chunk, self.table), self._read_weights(chunk)
             values = [feature.read(chunk, self.table) for feature in self.features]
             complete = ~np.isnan(weights if weights is not None else y.to_numpy())
-            for column in (y, *values):
-                complete &= column.notna().to_numpy()
+            for feature, column in zip((self.target, *self.features), (y, *values)):
+                if column.hasnans:
+                    complete &= column.notna().to_numpy()
+                    self.missing_in.add(feature.name)
+            totals.add(chunk, list(itertools.compress((y, *values), numeric)))
             keep = complete if weights is None else complete & (weights > 0)
             self.n_rows += int(keep.sum())
             self.n_missing += int((~complete).sum())
@@ -101,6 +111,7 @@ class Design:
                 None if weights is None else weights[keep],
                 [column[keep] for column in values],
             )
+        totals.check()
         if not self.n_rows:
             raise JaxregError(
                 f"no rows are left to fit: {self.n_missing} have a missing value, "
@@ -138,7 +149,7 @@ class Design:
             raise JaxregError(f"column {column.name!r}, {row}: weights must not be negative")
         return weights.to_numpy()
 
-    def _find_levels(self, intercept: bool, as_levels: set[int]) -> None:
+    def _find_levels(self, survey: Survey, intercept: bool, as_levels: set[int]) -> None:
         """Give each text column the levels of the usable rows, wherever they first occur."""
         found: dict[int, set[str]] = {
             i: set() for i, f in enumerate(self.features) if f.reading.kind == "text"
@@ -157,7 +168,11 @@ class Design:
             feature = self.features[i]
             if feature.position not in as_levels:
                 _check_spellings(feature.name, levels)
-            self.features[i] = replace(feature, levels=_in_order(levels), has_base=has_base)
+            self.features[i] = replace(
+                feature,
+                levels=_in_order(levels, survey.columns[feature.position].order),
+                has_base=has_base,
+            )
             has_base = True
         self.left_out |= {f.name: "it has only one level" for f in self.features if not f.terms}
 
@@ -169,8 +184,11 @@ def _as_list(names: Any) -> list[Any] | None:
 def _numeric_column(survey: Survey, position: int) -> Column:
     name, reading = survey.table.names[position], survey.reading(position)
     if reading.kind == "empty":
-        raise JaxregError(f"column {name!r} has no values")
-    return Column(name, position, Reading("number") if reading.kind == "text" else reading)
+        raise JaxregError(f"column {name!r} has no values; does the table have no rows?")
+    if reading.kind == "text":
+        cell = survey.columns[position].counts.index[0]
+        raise JaxregError(f"column {name!r} must hold numbers, and {cell!r} is not a number")
+    return Column(name, position, reading)
 
 
 def _why_not(survey: Survey, position: int, as_levels: set[int]) -> str | None:
@@ -182,16 +200,9 @@ def _why_not(survey: Survey, position: int, as_levels: set[int]) -> str | None:
         return "it has no name, like an index"
     if evidence.kind == "text" and evidence.labels_rows and position not in as_levels:
         return "its text only labels rows"
+    if evidence.kind == "text" and len(evidence.counts) == 1:  # before its gaps cost any rows
+        return "it has only one level"
     return None
-
-
-def _check_last_row(survey: Survey) -> None:
-    if survey.last_row.empty:
-        raise JaxregError("the table has no rows")
-    for cell in survey.last_row.iloc[0] if survey.table.first_line else ():
-        if re.fullmatch(r"(grand )?totals?:?", loosely(cell)):
-            row = survey.table.locate(survey.last_row.index[0])
-            raise JaxregError(f"{row} is labelled {cell!r}, so it is no observation; delete it")
 
 
 def _check_spellings(name: str, levels: set[str]) -> None:
@@ -204,7 +215,9 @@ def _check_spellings(name: str, levels: set[str]) -> None:
             )
 
 
-def _in_order(levels: set[str]) -> tuple[str, ...]:
+def _in_order(levels: set[str], order: list[str]) -> tuple[str, ...]:
+    if levels <= set(order):
+        return tuple(level for level in order if level in levels)
     ordered: Sequence[str] = sorted(levels)
     if pd.to_numeric(pd.Series(ordered), errors="coerce").notna().all():
         ordered = sorted(ordered, key=float)

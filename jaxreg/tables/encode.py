@@ -1,6 +1,5 @@
 """From a table's columns to the matrix that the solvers take, and the same again for new rows."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 
 from jaxreg.errors import JaxregError
 from jaxreg.tables.cells import MISSING, Reading, as_text, read_numbers
-from jaxreg.tables.names import find_columns, listed, loosely
+from jaxreg.tables.names import listed, loosely
 from jaxreg.tables.read import Format, Table, open_table
 from jaxreg.tables.survey import Survey
 
@@ -72,20 +71,18 @@ def encode(features: Sequence[Column], values: Sequence[pd.Series], table: Table
 def encode_new_rows(features: Sequence[Column], data: Any, form: Format) -> pd.DataFrame:
     """The terms of rows to predict, with their index. Columns are matched by name."""
     names = [feature.name for feature in features]
-    with_levels = [feature.name for feature in features if feature.reading.kind == "text"]
-    table = open_table(data, names, replace(form, categorical=with_levels, stream=False))
-    positions = find_columns(names, table.names)
+    # As text, so that pandas settles no cell before the fitted spelling has had its say.
+    table = open_table(data, names, replace(form, categorical=names, stream=False))
+    positions = table.find(names)
     survey, chunk = Survey(table, form, set(positions), ()), next(table.chunks())
 
     def read(feature: Column, position: int) -> pd.Series:
-        reading = feature.reading
-        # New rows may be spelled another way. If too few to tell, they are spelled like the old.
-        if reading.kind != "text" and survey.columns[position].kind == reading.kind:
-            with contextlib.suppress(JaxregError):
-                own = survey.reading(position)
-                evidence = survey.columns[position]
-                if reading.decimal == "." or evidence.votes(own.decimal):
-                    reading = own
+        reading, evidence = feature.reading, survey.columns[position]
+        # New rows are spelled like the old, unless they cannot be.
+        if reading.kind == evidence.kind != "text":
+            fits = reading.parse(evidence.sample[0]).notna()
+            if not (fits.any() if reading.kind == "date" else fits.all()):
+                reading = survey.reading(position)
         return replace(feature, position=position, reading=reading).read(chunk, table)
 
     if table.first_line and len(table.names) == 1 and len(chunk):

@@ -76,6 +76,7 @@ def fit(
         coef=pd.Series(solution.coef, design.terms, name="coef"),
         n_rows=design.n_rows,
         n_missing=design.n_missing,
+        missing_in=sorted(design.missing_in),
         n_zero_weight=design.n_zero_weight,
         left_out=design.left_out,
         _inference=Inference(solution, factor, design.n_rows, ridge, errors, rows),

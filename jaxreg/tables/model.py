@@ -27,6 +27,7 @@ class Model:
     coef: pd.Series
     n_rows: int  # that were fitted
     n_missing: int  # rows dropped for a missing value
+    missing_in: list[str]  # the columns that lacked one
     n_zero_weight: int
     left_out: dict[str, str]  # columns, and why
     _inference: Inference
@@ -160,8 +161,9 @@ class Model:
         constant, collinear = list(terms[inference.constant]), list(terms[inference.collinear])
         dates = [f.name for f in self._features if f.reading.kind == "date"]
         bases = [f"{f.name}[{f.levels[0]}]" for f in self._features if f.has_base and f.levels[1:]]
+        gaps = listed(self.missing_in or ["weights"])
         notes = {
-            f"Rows dropped for missing values: {self.n_missing:,}.": self.n_missing,
+            f"Rows dropped for missing values: {self.n_missing:,} (in {gaps}).": self.n_missing,
             f"Rows dropped for a weight of 0: {self.n_zero_weight:,}.": self.n_zero_weight,
             **{f"Left out {name!r}: {why}.": True for name, why in self.left_out.items()},
             f"Base levels: {listed(bases)}.": bases,

@@ -21,7 +21,7 @@ def listed(names: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
 
 
-def find_columns(wanted: Sequence[object], names: Sequence[str]) -> list[int]:
+def find_columns(wanted: Sequence[object], names: Sequence[str], hint: str = "") -> list[int]:
     """The position of each wanted column among `names`."""
     similar: dict[str, list[int]] = {}
     for position, name in enumerate(names):
@@ -34,12 +34,12 @@ def find_columns(wanted: Sequence[object], names: Sequence[str]) -> list[int]:
             raise JaxregError(f"{len(found)} columns are named {name!r}; rename all but one")
         if not found:
             near = difflib.get_close_matches(loosely(name), similar, n=1)
-            hint = (
+            advice = (
                 f"did you mean {names[similar[near[0]][0]]!r}?"
                 if near
-                else f"the columns are {listed(names)}"
+                else f"the columns are {listed(names)}{hint}"
             )
-            raise JaxregError(f"there is no column {name!r}; {hint}")
+            raise JaxregError(f"there is no column {name!r}; {advice}")
         return found[0]
 
     return [find(str(name)) for name in wanted]

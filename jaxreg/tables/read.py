@@ -7,15 +7,15 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from jaxreg.errors import JaxregError, import_extra
-from jaxreg.tables.names import loosely
+from jaxreg.tables.names import find_columns, loosely
 from jaxreg.tables.progress import progress_bar
 
 STREAM_BYTES = 2**28  # of text, beyond which a file is read in chunks
@@ -44,10 +44,19 @@ class Table:
     streamed: bool = False
     separator: str | None = None
     first_line: int | None = None  # of the file, on which row 0 stands
+    hint: str = ""  # for when a column is not found
+
+    def find(self, wanted: Sequence[object]) -> list[int]:
+        return find_columns(wanted, self.names, self.hint)
 
     def locate(self, row: Any) -> str:
         line = "" if self.first_line is None else f" (line {row + self.first_line} of the file)"
         return f"row {row!r}{line}" if isinstance(row, str) else f"row {row}{line}"
+
+
+def hints_at_thousands(cells: Collection[str]) -> bool:
+    """Whether 1.200 stands beside 850: whoever wrote decimals so would have written 1.2."""
+    return all(any(re.fullmatch(p, c) for c in cells) for p in (r"-?\d+", r"-?[1-9]\d{0,2}\.\d\d0"))
 
 
 def open_table(data: Any, wanted: Sequence[object], form: Format) -> Table:
@@ -58,8 +67,8 @@ def open_table(data: Any, wanted: Sequence[object], form: Format) -> Table:
         raise JaxregError(f"data must be a DataFrame or a path, not {type(data).__name__}")
     path = Path(data).expanduser()
     kind = path.suffix.lower()
-    if kind in (".xls", ".ods"):
-        raise JaxregError(f"{kind} files are not read; save the table as .xlsx or CSV")
+    if kind in (".xls", ".ods", ".gz", ".zip"):
+        raise JaxregError(f"{kind} files are not read; save the table as plain CSV or .xlsx")
     reader = {".xlsx": _excel, ".xlsm": _excel, ".parquet": _parquet, ".pq": _parquet}.get(
         kind, _text
     )
@@ -102,7 +111,12 @@ def _excel(path: Path, wanted: Sequence[object], form: Format) -> Table:
     head = sheet.head(HEAD_ROWS).fillna("").map(lambda cell: str(cell).strip()).to_numpy().tolist()
     header = _find_header(head, wanted)
     body = sheet.iloc[header + 1 :].reset_index(drop=True).infer_objects()
-    return _loaded(head[header], _without_empty_rows(body), first_line=header + 2)
+    return _loaded(
+        head[header],
+        _without_empty_rows(body),
+        first_line=header + 2,
+        hint="; for another sheet, set the sheet option",
+    )
 
 
 def _parquet(path: Path, wanted: Sequence[object], form: Format) -> Table:
@@ -130,7 +144,7 @@ def _parquet(path: Path, wanted: Sequence[object], form: Format) -> Table:
 def _text(path: Path, wanted: Sequence[object], form: Format) -> Table:
     with path.open(encoding=form.encoding) as file:
         lines = list(itertools.islice(file, HEAD_ROWS))
-    separator = _find_separator(lines, form.separator)
+    separator = _find_separator(lines, wanted, form.separator)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     head, ends = [], []
     for row in reader:
@@ -144,7 +158,8 @@ def _text(path: Path, wanted: Sequence[object], form: Format) -> Table:
     commas = any(re.search(r"\d,\d", cell) for row in head[header + 1 :] for cell in row)
     as_text = {loosely(name) for name in form.categorical}
     dtype: Any = {i: str for i, name in enumerate(names) if loosely(name) in as_text}
-    if commas or separator == ";" or form.decimal == ",":
+    points = any(map(hints_at_thousands, itertools.zip_longest(*head[header + 1 :], fillvalue="")))
+    if commas or points or separator == ";" or form.decimal == ",":
         dtype = str
     size = path.stat().st_size
     streamed = size > STREAM_BYTES if form.stream is None else form.stream
@@ -179,18 +194,22 @@ def _text(path: Path, wanted: Sequence[object], form: Format) -> Table:
                 yield _without_empty_rows(chunk.iloc[:, : len(names)])
                 show(os.lseek(file.fileno(), 0, os.SEEK_CUR))
 
-    if streamed:
-        return Table(names, chunks, True, separator, first_line)
-    return _loaded(names, pd.concat(list(chunks())), separator=separator, first_line=first_line)
+    hint = "; if that should be several, set the separator option" * (len(names) == 1)
+    table = Table(names, chunks, streamed, separator, first_line, hint)
+    loaded = [] if streamed else list(chunks())
+    return table if streamed else replace(table, chunks=lambda: iter(loaded))
 
 
-def _find_separator(lines: list[str], given: str | None) -> str:
+def _find_separator(lines: list[str], wanted: Sequence[object], given: str | None) -> str:
     """The one that splits most lines alike. Commas come last, as they also stand in numbers."""
     if given is not None:
         given = given.replace("\\t", "\t")
         if len(given) != 1:
             raise JaxregError(f"separator must be one character, not {given!r}")
         return given
+
+    if len(wanted) == 1 and _is_one_column(lines, wanted[0]):
+        return "\t"
 
     def agreement(separator: str) -> int:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -199,6 +218,12 @@ def _find_separator(lines: list[str], given: str | None) -> str:
     # A trailing separator may be on the header alone, which costs the true one a line.
     best = max("\t;|,", key=lambda separator: agreement(separator) - (separator == ","))
     return best if agreement(best) else ","
+
+
+def _is_one_column(lines: list[str], name: object) -> bool:
+    """Whether the name heads a column of its own, and is no title above a wider header."""
+    found = [line for line in map(loosely, lines) if loosely(name) in line]
+    return bool(found) and all(line.strip('"') == loosely(name) for line in found)
 
 
 def _find_header(head: list[list[str]], wanted: Sequence[object]) -> int:

@@ -4,6 +4,7 @@ A column that mostly looks like numbers is numbers, so a stray cell in it is an 
 makes it a set of categories.
 """
 
+import re
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -14,19 +15,23 @@ from pandas.tseries.api import guess_datetime_format
 
 from jaxreg.errors import JaxregError
 from jaxreg.tables.cells import MISSING, Kind, Reading, as_text, kind_of_dtype
-from jaxreg.tables.read import Format, Table
+from jaxreg.tables.read import Format, Table, hints_at_thousands
 
 MAX_DISTINCT = 100_000  # cells remembered for a column
 SAMPLE = 5_000  # of them, on which each reading is tried
 
 _SIGNS = "[-+\u2212$€£¥₹<>≤≥~=(' ]*"
-_NUMBER_LIKE = (  # also with a currency, a percent sign or a unit, which must not hide it
-    f"{_SIGNS}(?:[A-Z]{{3}} |R\\$ ?)?[.,]?[0-9][0-9.,:'\u2019 \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?"
-    "(?:[-%$€£¥₹)*]|°[CF]?|[kKM]|[kmc]?[gm]|[ \u00a0][A-Za-z/]{1,4})?|[+-]?[iI]nf"
+_CURRENCY = "[A-Z]{1,2}[$]|USD|EUR|GBP|CHF|JPY|CAD|AUD|[SND][EOK]K|[kK]r|Rs"
+_UNIT = (
+    "[-%$€£¥₹)*kKMhsx]|°[CF]?|[kmc]?[glm][²³2]?|min|ms|yrs?|lbs?|(?:sq)?ft|mi|[ \u00a0][^0-9 ]{1,9}"
+)
+_NUMBER_LIKE = (  # also with a currency or a unit, which must not hide it
+    f"{_SIGNS}(?:(?:{_CURRENCY})[. ]*)?[.,]?[0-9][0-9.,:'\u2019 \u00a0\u202f]*"
+    f"(?:[eE][+-]?[0-9]+)?(?:{_UNIT})?|[+-]?[iI]nf"
 )
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_LIKE = (
-    "(?:[a-z]{3,9},? )?(?:[0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}(?:[ t,].*)?"
+    "(?:[a-z]{3,9},? )?(?:(?:[0-9]{4}|[0-9]{1,2})[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}(?:[ t,].*)?"
     "|[0-9]{4}[-/](?:0[1-9]|1[0-2])|[0-9]{1,2}/[0-9]{4}"
     f"|[0-9]{{1,4}}[a-z]{{0,2}}[-. ]*{_MONTH}(?:[-.,' ]*[0-9].*)?|{_MONTH}[-.,' ]+[0-9].*)"
 )
@@ -40,8 +45,11 @@ class Evidence:
     typed_cells: int = 0
     counts: pd.Series = field(default_factory=lambda: pd.Series([], pd.Index([], "str"), int))
     marks: set[str] = field(default_factory=set)  # the spellings of "missing" in it
+    order: list[str] = field(default_factory=list)  # of an ordered category's levels
 
     def add(self, cells: pd.Series, as_levels: bool) -> None:
+        if kind_of_dtype(cells) == "text" and cells.cat.ordered:
+            self.order = list(as_text(pd.Series(cells.cat.categories)))
         kind = "text" if as_levels else kind_of_dtype(cells)
         if kind and cells.notna().any():
             self.typed, self.typed_cells = kind, self.typed_cells + cells.count()
@@ -100,10 +108,9 @@ class Survey:
     ):
         if form.decimal not in (None, ".", ","):
             raise JaxregError(f"decimal must be '.' or ',', not {form.decimal!r}")
-        self.table, self.form, self.last_row = table, form, pd.DataFrame()
+        self.table, self.form = table, form
         self.columns = [Evidence() for _ in table.names]
         for chunk in table.chunks():
-            self.last_row = chunk.tail(1) if len(chunk) else self.last_row
             for position, evidence in enumerate(self.columns):
                 # Other columns only show the file's conventions, and a few cells do for that.
                 cells = chunk[position] if position in used else chunk[position].head(SAMPLE)
@@ -139,10 +146,8 @@ class Survey:
         mark = max(".,", key=evidence.votes)
         if unclear.any() and not evidence.votes(mark):
             cell = text[unclear].iloc[0]
-            mark, usual = (
-                "," if "," in cell else ".",
-                set() if self.table.separator == ";" else {"."},
-            )
+            mark = "," if "," in cell else "."
+            usual = set() if self.table.separator == ";" or hints_at_thousands(text) else {"."}
             if (self._decimal_marks or usual) != {mark}:
                 raise JaxregError(
                     f"column {name!r}: {cell!r} could hold a decimal mark or a thousands mark; "
@@ -153,18 +158,17 @@ class Survey:
         return Reading("number", mark, grouped=bool((needs_groups & ~unclear).any()))
 
     def _dates(self, evidence: Evidence, name: str) -> Reading:
-        if self.form.date_format:
-            return Reading("date", date_format=self.form.date_format)
         text = evidence.sample[0]
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # pandas warns when a guess swaps day and month
+        if self.form.date_format:  # other columns of the table may be in ISO's format
+            given, iso = Reading("date", date_format=self.form.date_format), Reading("date")
+            return max(given, iso, key=lambda reading: reading.parse(text).count())
+        # pandas warns when a guess swaps day and month.
+        with warnings.catch_warnings(action="ignore"):
             guesses = [
-                guess_datetime_format(c, first) for c in text.head(20) for first in (False, True)
+                guess_datetime_format(c, first) for c in text[:20] for first in (False, True)
             ]
-        formats = [
-            f for f in guesses if f and "%Y" in f and not (f.startswith("%Y") and f[3:5] == "%d")
-        ]
+        formats = [f for f in guesses if f and "%Y" in f and not re.match("%Y.%d", f)]
+        formats += [f.replace("%B", "%b") for f in formats]  # May is spelled alike in both
         parsed = pd.DataFrame(
             {f: Reading("date", date_format=f).parse(text) for f in ["ISO8601", *formats]}
         )

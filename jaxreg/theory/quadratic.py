@@ -48,10 +48,16 @@ def analyse(
     # Directions that the data do not determine have no gradient, so a descent never enters them.
     keep = np.s_[len(values) - int(best.rank) :]
     values, vectors = values[keep], vectors[:, keep]
-    if not len(values) or values[0] <= 0:
-        raise JaxregError("the Hessian is singular to float64's precision; set scale=True")
+    if not len(values) or values[0] <= 1e-14 * values[-1]:
+        remedy = "drop nearly collinear columns" if scale else "set scale=True"
+        raise JaxregError(f"the Hessian's condition number is over 1e14, past measuring; {remedy}")
     optimum = vectors.T @ -gradient / values[:, None]
     return Quadratic(hessian, values, vectors, optimum, start, back @ vectors, problem)
+
+
+def _check(**numbers: float) -> None:
+    for name, value in numbers.items():
+        inputs.check_range(name, inputs.as_array(name, value))
 
 
 @compiled
@@ -138,6 +144,9 @@ class Quadratic:
         rtol: float = 1e-10,
     ) -> float:
         """The steps that `gradient_descent` takes with these options: `inf` if it never arrives."""
+        _check(atol=atol, rtol=rtol)
+        if atol == rtol == 0:
+            return np.inf
         tolerance = max(atol, rtol * self.gradient_norm(0))
 
         def arrived(steps: Array) -> Array:
@@ -160,7 +169,7 @@ class Quadratic:
 
         It holds for a constant step, `sampling="replacement"` and `average=False`.
         """
-        inputs.check_range("step_size", inputs.as_array("step_size", step_size))
+        _check(step_size=step_size)
         batch_size = inputs.check_count("batch_size", batch_size, 1)
         problem, V = self._problem, self._vectors
         X, y, weights = problem.rows.with_y_in_columns()
@@ -195,8 +204,7 @@ class Quadratic:
     def _remaining(self, steps: Array, step_size: float | None, momentum: float) -> Array:
         """The distance to the optimum along each eigenvector."""
         step_size = self.max_step / 2 if step_size is None else step_size
-        for name, value in (("step_size", step_size), ("momentum", momentum)):
-            inputs.check_range(name, inputs.as_array(name, value))
+        _check(step_size=step_size, momentum=momentum)
         left = np.asarray(steps, np.int64)
         if (left < 0).any() or (left != steps).any():
             raise JaxregError("steps must be whole and not negative")

@@ -74,3 +74,20 @@ def test_a_fit_is_differentiable_in_what_its_loss_closes_over(x64):
     value_and_slope = jax.jit(jax.value_and_grad(slope))
     expected = (value_and_slope(0.701)[0] - value_and_slope(0.699)[0]) / 0.002
     np.testing.assert_allclose(value_and_slope(0.7)[1], expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(200, 30), (4, 7)])
+def test_a_loss_equal_to_rss_has_its_derivatives_on_collinear_and_wide_data(shape):
+    X, y, _ = tame(*shape)
+    X[:, 1] = X[:, 0] + 0.03 * X[:, 1]
+    ours, expected = (
+        jax.grad(lambda X, loss=loss: gradient_descent(X, y, loss=loss, momentum=0.9).coef[0])(X)
+        for loss in (Partial(huber, delta=1e4), rss)
+    )
+    np.testing.assert_allclose(ours, expected, atol=0.01 * abs(expected).max())
+
+
+def test_huber_converges_however_wild_an_outlier_is():
+    X, y, _ = tame()
+    mild, wild = (gradient_descent(X, np.r_[cell, y[1:]], loss=huber) for cell in (100, 1e9))
+    np.testing.assert_allclose(wild.coef, mild.coef, rtol=1e-6)

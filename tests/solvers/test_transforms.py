@@ -101,6 +101,36 @@ def test_second_derivatives_on_wide_data_and_without_an_intercept(x64, shape, in
     check_grads(gradient, (*map(jnp.asarray, tame(*shape)), 0.7), order=1, modes=["fwd"], eps=1e-5)
 
 
+@pytest.mark.parametrize(("ridge", "unit"), [(1e-6, 1), (1.0, 1e3)])
+def test_a_wide_ridge_fit_has_accurate_derivatives_in_float32(ridge, unit):
+    X, y, _ = tame(16, 40)
+    X[:, 0] *= unit
+    Z = X - X.mean(0)
+    expected = Z.T @ np.linalg.inv(Z @ Z.T + ridge * np.eye(16) + 1)
+    jacobian = jax.jacobian(lambda y: least_squares(X, y, ridge=ridge).coef)(jnp.asarray(y))
+    np.testing.assert_allclose(jacobian, expected, atol=2e-3 * abs(expected).max())
+
+
+def test_a_wide_ridge_fit_beyond_float32_says_so():
+    X, y, _ = tame(16, 40)
+    X[:, 0] *= 1e7
+    with pytest.raises(JaxregError, match="more similar units"):
+        least_squares(jnp.asarray(X), y, ridge=1.0)
+
+
+def test_narrowing_keeps_offsets_despite_padding_and_makes_no_feature_of_rounding():
+    t, weights = np.r_[1.7e9 + np.arange(11), 0], np.arange(12) < 11
+    columns = np.c_[t, np.where(Y.mean() < Y, 0.3, 0.1 + 0.2)]
+    fit = jax.jit(lambda y: least_squares(columns, y, weights=weights))(2.0 * np.arange(12))
+    np.testing.assert_allclose(fit.coef, [2, 0], rtol=1e-6)
+
+
+def test_another_of_many_solutions_has_no_plausible_derivative(x64):
+    X, y, _ = tame(4, 7)
+    tangent = jax.jvp(lambda X: gradient_descent(X, y, scale=False), (X,), (X**2,))[1]
+    assert np.isnan(tangent.coef).all()
+
+
 def test_the_shortest_solution_of_a_wide_problem_has_the_right_derivative(x64):
     function = outputs(least_squares)
     check_grads(lambda *a: function(*a, 0.0), tuple(map(jnp.asarray, tame(4, 7))), order=1)

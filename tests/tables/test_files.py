@@ -63,6 +63,10 @@ SPELLINGS = {
     .replace("_", "\u00a0")
     .replace(".", ","),
     "accents": CLEAN.replace("Bergen", "Be\u0301rgen", 1).replace("Bergen", "B\u00e9rgen"),
+    "codes": csv(
+        TABLE.assign(Invoice=[f"INV {i}" for i in range(7)], Id=[f"555-12-{i}" for i in range(7)])
+    ),
+    "one level, with gaps": csv(TABLE.assign(Note=["checked"] * 2 + [""] * 5)),
     "day first": csv(date_format="%d.%m.%Y"),
     "month first": csv(date_format="%m/%d/%Y"),
     "month names": csv(date_format="%b %d, %Y"),
@@ -121,7 +125,15 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (CLEAN.replace("Oslo", "OSLO", 1), "'OSLO' and 'Oslo'"),
         (CLEAN.replace("Oslo", "Oslo.", 1), "'Oslo' and 'Oslo.'"),
         (CLEAN.replace("City", "Area m2"), "2 columns are named 'Area m2'"),
-        (CLEAN + "475,Total,,9186.25\n", "line 9.*'Total'"),
+        (CLEAN + "475,Total,,9186.25\n", "line 9.*totals"),
+        (CLEAN + "475,,,9186.25\nSource: finance,,,\n", "line 10.*'Source: finance'"),
+        (CLEAN + "475,Summe,,9186.25\n,Checked,,\n", "line 9.*totals"),
+        *(
+            (csv(TABLE.assign(Size=[unit.format(i % 3) for i in range(7)])), "'Size', row 0")
+            for unit in ("{} years", "{} m²", "{}sqft", "kr {}", "US${}")
+        ),
+        ("Fee\tPrice\n850\t85\n1.200\t120\n", "'Fee'.*decimal option"),
+        (CLEAN.replace(",", " "), "separator option"),
         (CLEAN.replace("Price", "Prize"), "no column 'Price'; did you mean 'Prize'"),
         (CLEAN.split("\n")[0], "no rows"),
         ("", "no table"),
@@ -138,6 +150,24 @@ def test_options_settle_what_is_ambiguous(saved):
     assert model.design.x.tolist() == [1200, 950, 2400, 100]
     assert model.design.when.diff().tolist()[1:] == [2, -1, 7]
     assert list(fit(saved("x,y\n10,1\n9,2\n10,2\n"), "y", categorical="x").coef.index) == ["x[10]"]
+
+
+def test_month_names_that_start_in_may(saved):
+    days = pd.date_range("2023-05-01", periods=40)
+    model = fit(
+        saved(csv(pd.DataFrame({"day": days, "y": range(40)}), date_format="%d-%b-%Y")), "y"
+    )
+    assert model.coef["day"] == pytest.approx(1)
+
+
+def test_new_rows_cannot_change_how_a_cell_is_read(saved):
+    model = fit(saved("km;y\n850,5;85,05\n1.200,5;120,05\n2.500;250\n"), "y")
+    assert model.predict(saved("km\n1.500\n10,5\n")).tolist() == pytest.approx([150, 1.05])
+    assert model.predict(saved("km\n1.500\n")).tolist() == pytest.approx([150])
+    model = fit(saved("day,y\n13/01/2023,13\n01/02/2023,32\n"), "y", date_format="%d/%m/%Y")
+    assert model.predict(saved("day\n2023-01-05\n")).tolist() == pytest.approx([5])
+    with pytest.raises(JaxregError, match="'02/13/2023' is not a date like"):
+        model.predict(saved("day\n02/03/2023\n02/13/2023\n"))
 
 
 def test_another_encoding_is_named_and_then_read(saved):

@@ -28,6 +28,11 @@ def test_text_categories_booleans_and_dates_are_encoded():
     np.testing.assert_allclose(model.predict(table), model.fitted)
 
 
+def test_an_ordered_category_has_its_lowest_level_as_the_base():
+    size = pd.cut(TABLE.a, 3, labels=["low", "mid", "high"])
+    assert list(fit(TABLE.assign(size=size), "y", "size").coef.index) == ["size[mid]", "size[high]"]
+
+
 def test_without_an_intercept_the_first_text_column_keeps_all_its_levels():
     model = fit(pd.DataFrame({"g": list("aabb"), "y": [1, 3, 5, 9]}), "y", intercept=False)
     assert model.coef.to_dict() == {"g[a]": 2, "g[b]": 7}
@@ -43,7 +48,7 @@ def test_the_summary_says_what_was_left_out_and_why():
         "'nothing': it is empty",
         "'who': its text only labels",
         "'one': it has only one level",
-        "missing values: 2",
+        "missing values: 2 (in 'a')",
     ):
         assert words in model.summary()
 

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxreg import Status, gradient_descent, least_squares, sgd
+from jaxreg import JaxregError, Status, gradient_descent, least_squares, sgd
 from jaxreg.theory import analyse
 from tests.oracles import by_length, case_arrays, startups, tame
 
@@ -89,3 +89,8 @@ def test_the_noise_floor_is_within_five_percent(step_size, batch_size, options):
     theory = analyse(X, Y, **options)
     assert theory.noise_floor(step_size, batch_size) == pytest.approx(measured, rel=0.05)
     assert theory.noise_floor(100 * step_size, batch_size) == np.inf
+
+
+def test_a_hessian_past_measuring_is_refused():
+    with pytest.raises(JaxregError, match="set scale=True"):
+        analyse(X + 1e4, Y, scale=False)

@@ -34,8 +34,9 @@ def small_gradient(
         )
 
     def converged(theta: Array, gradient: Array, norm: Array) -> Array:
-        stiffness = _against_rss(problem, theta)[0]
-        floor = rounding * stiffness * (radius + length_near(theta, radius))
+        stiffness, mean_square = _against_rss(problem, theta)
+        pull = 1 if problem.quadratic else jnp.minimum(stiffness, jnp.sqrt(mean_square.sum()))
+        floor = rounding * (pull * radius + stiffness * length_near(theta, radius))
 
         def near() -> Array:
             standard = theta if problem.scaled else frame.to_theta(problem.frame.to_params(theta))
@@ -93,9 +94,15 @@ def _against_rss(problem: Problem, theta: Array) -> tuple[Array, Array]:
         slope = jax.grad(loss, 2)(problem.like_y(params), X, y, weights)
         return slope.reshape(len(y), -1) * per_standard_y / 2
 
-    own = pull(problem.loss)
-    mean_square = (own * reciprocal(w) * own).sum(0) / total
+    def mean_square(pulls: Array) -> Array:
+        return (pulls * reciprocal(w) * pulls).sum(0) / total
+
+    plain = pull(rss)
     if problem.quadratic:
-        return jnp.ones_like(total), mean_square
-    plain = abs(pull(rss)).sum()
-    return jnp.where(plain > 0, abs(own).sum() * reciprocal(plain), 1), mean_square
+        return jnp.ones_like(total), mean_square(plain)
+    own = pull(problem.loss)
+    own = jnp.where(jnp.isfinite(own).all() & own.any(), own, plain)  # if it is not smooth in y
+    # A geometric mean, which neither an outlier nor a row on a kink can dominate.
+    ratio = abs(own * reciprocal(plain))
+    logs = jnp.log(jnp.where(ratio > 0, ratio, 1))
+    return jnp.exp(logs.sum() / (ratio > 0).sum().clip(min=1).astype(logs.dtype)), mean_square(own)

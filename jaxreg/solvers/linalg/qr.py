@@ -70,6 +70,9 @@ def qr_factor(R: Array, origin: Array, n: float, d: int, ridge: Array, intercept
     stiffness = jnp.hypot(s, floor)
     keep = stiffness > our_noise + length(Vt * data_noise(frame), 1)
     held = floor > our_noise
+    if wide:  # on a common scale, a column in huge units can drown the others in rounding
+        smallest = jnp.where(Z.any(0), length(Z, 0), np.inf).min()
+        finite &= held | (ridge == 0) | (our_noise < 0.01 * smallest)
     basis = Vt.T * keep.astype(R.dtype) * (frame.x_gain > 0).astype(R.dtype)[:, None]
     inverse = reciprocal(jnp.where(keep, stiffness, 0))
     slopes = basis @ ((s * inverse**2)[:, None] * (U[: len(y)].T @ y))
