@@ -5,8 +5,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxreg.errors import JaxregError, import_extra
+from jaxreg.errors import import_extra
 from jaxreg.loss import Array, Params, predict
+from jaxreg.solvers.inputs import check_choice
 from jaxreg.tables.fitting import SOLVERS
 
 import_extra("sklearn", "sklearn")
@@ -41,8 +42,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
-        if self.solver not in SOLVERS:
-            raise JaxregError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}")
+        check_choice("solver", self.solver, SOLVERS)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
         options = dict(self.solver_options or {}, ridge=self.ridge, intercept=self.fit_intercept)
         if sample_weight is not None:

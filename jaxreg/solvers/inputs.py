@@ -1,6 +1,6 @@
 """Check what the user gave, and put it in the working precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import jax
@@ -78,6 +78,11 @@ def check_count(name: str, value: Any, least: int) -> int:
     if is_traced(value) or not least <= value < 2**31 or value != int(value):
         raise JaxregError(f"{name} must be a whole number from {least} to 2**31 - 1, not {value}")
     return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise JaxregError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def check_range(name: str, value: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class Column:
     levels: tuple[str, ...] = ()
     has_base: bool = True  # whether the first level goes without an indicator
 
-    @property
+    @cached_property
     def terms(self) -> list[str]:
         if self.reading.kind != "text":
             return [self.name]
@@ -38,12 +39,17 @@ class Column:
         text = as_text(cells).str.normalize("NFC")  # an accent can be stored in two ways
         return text.mask(text.isin(self.reading.missing))
 
+    @cached_property
+    def _places(self) -> tuple[dict[str, int], dict[str, int]]:
+        """Each level's place, by its exact spelling and, if that is unambiguous, by a loose one."""
+        exact = {level: i for i, level in enumerate(self.levels)}
+        loose = {loosely(level): i for level, i in exact.items()}
+        return exact, loose if len(loose) == len(exact) else {}
+
     def codes(self, text: pd.Series, table: Table) -> np.ndarray:
         """Each cell's place among the levels, or -1 if it is missing."""
-        place = {loosely(level): i for i, level in enumerate(self.levels)}
-        exact = {level: i for i, level in enumerate(self.levels)}
-        place = place if len(place) == len(exact) else {}
-        found = {cell: exact.get(cell, place.get(loosely(cell))) for cell in text.dropna().unique()}
+        exact, loose = self._places
+        found = {cell: exact.get(cell, loose.get(loosely(cell))) for cell in text.dropna().unique()}
         for cell, code in found.items():
             if code is None and cell not in MISSING:
                 raise JaxregError(

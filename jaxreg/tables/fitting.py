@@ -14,6 +14,7 @@ from jaxreg.errors import JaxregError
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution, gradient_descent, least_squares, sgd
 from jaxreg.solvers.chunks import solve_chunks
+from jaxreg.solvers.inputs import check_choice
 from jaxreg.solvers.linalg.factorise import factorise
 from jaxreg.solvers.linalg.rows import Rows
 from jaxreg.solvers.tracing import in_float64
@@ -52,9 +53,8 @@ def fit(
     {'x': 2.0}
     """
     errors = {name.lower(): name for name in ERRORS}.get(str(errors).lower(), errors)
-    for name, value, choices in (("solver", solver, SOLVERS), ("errors", errors, ERRORS)):
-        if value not in choices:
-            raise JaxregError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    check_choice("solver", solver, SOLVERS)
+    check_choice("errors", errors, ERRORS)
     form, options = _split(options, solver)
     if solver != "least_squares" or errors != "classical":
         form = _whole(form)
@@ -153,8 +153,8 @@ def _split(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]
     # Inference assumes a fit that converged, on the RSS.
     solving = set(inspect.signature(SOLVERS[solver]).parameters) - {"X", "y", "loss", "throw"}
     solving |= {"seed"} if solver == "sgd" else set()
-    for name in options.keys() - reading - solving:
-        raise JaxregError(f"{name} is not an option for a table fitted by {solver}")
+    if unknown := options.keys() - reading - solving:
+        raise JaxregError(f"{min(unknown)} is not an option for a table fitted by {solver}")
     form = Format(**{name: options[name] for name in reading & options.keys()})
     return form, {name: options[name] for name in solving & options.keys()}
 

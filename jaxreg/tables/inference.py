@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg.factor import Factor
+from jaxreg.solvers.linalg.factor import Factor, is_constant
 from jaxreg.solvers.linalg.rows import Rows
 from jaxreg.solvers.solution import Solution
 
@@ -51,7 +51,7 @@ class Inference:
     @property
     def r_squared(self) -> float:
         spread, mean = self.factor.spread[-1], self.factor.frame.y_mean[0]
-        if spread <= 2 * EPS * abs(mean):
+        if is_constant(spread, mean):
             return np.nan
         return float(1 - self.solution.rss / self.factor.total / spread / spread)
 
@@ -70,8 +70,7 @@ class Inference:
 
     @cached_property
     def constant(self) -> np.ndarray:
-        frame = self.factor.frame
-        return self.factor.spread[:-1] <= 2 * EPS * abs(frame.x_mean)
+        return is_constant(self.factor.spread[:-1], self.factor.frame.x_mean)
 
     @cached_property
     def collinear(self) -> np.ndarray:

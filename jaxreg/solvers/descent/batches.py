@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Array
+from jaxreg.solvers.inputs import check_choice
 from jaxreg.solvers.linalg.rows import Rows
 
 T = TypeVar("T")
@@ -17,8 +18,7 @@ SAMPLINGS = ("reshuffle", "once", "replacement")
 
 
 def check_sampling(key: Array, sampling: str) -> None:
-    if sampling not in SAMPLINGS:
-        raise JaxregError(f"sampling must be one of {', '.join(SAMPLINGS)}, not {sampling!r}")
+    check_choice("sampling", sampling, SAMPLINGS)
     typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if np.shape(key) != (() if typed else (2,)):
         raise JaxregError("key must be one JAX random key, such as jax.random.key(0)")

@@ -48,15 +48,18 @@ class Factor(NamedTuple):
 def standardise(mean: Array, spread: Array, d: int, ridge_spread: Array, intercept: bool) -> Frame:
     """The frame for columns `[X, y]` of the given mean and standard deviation.
 
-    Counting the ridge as spread keeps the Hessian's diagonal at 1. A column is constant if it
-    varies by no more than the rounding of its own values.
+    Counting the ridge as spread keeps the Hessian's diagonal at 1.
     """
-    noise = 2 * np.finfo(mean.dtype).eps * abs(mean)
     scale = jnp.hypot(spread[:d], ridge_spread)
-    x_gain = reciprocal(jnp.where(scale <= noise[:d], 0, scale))
-    y_scale = jnp.where(spread[d:] <= noise[d:], abs(mean[d:]), spread[d:])
+    x_gain = reciprocal(jnp.where(is_constant(scale, mean[:d]), 0, scale))
+    y_scale = jnp.where(is_constant(spread[d:], mean[d:]), abs(mean[d:]), spread[d:])
     y_scale = jnp.where(y_scale == 0, 1, y_scale)
     return Frame(mean[:d], x_gain, mean[d:], y_scale, jnp.asarray(intercept, mean.dtype))
+
+
+def is_constant(spread: Array, mean: Array) -> Array:
+    """Whether a column varies by no more than the rounding of its own values."""
+    return spread <= 2 * np.finfo(mean.dtype).eps * abs(mean)
 
 
 def data_noise(frame: Frame) -> Array:
