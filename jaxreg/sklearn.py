@@ -5,9 +5,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import import_extra
 from jaxreg.loss import Array, Params, predict
-from jaxreg.solvers.inputs import check_choice
 from jaxreg.tables.fitting import SOLVERS
 
 import_extra("sklearn", "sklearn")

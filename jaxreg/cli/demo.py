@@ -14,7 +14,7 @@ from rich.table import Column, Table
 import jaxreg
 from jaxreg import Params, Solution, plot
 from jaxreg.cli.output import new_figure
-from jaxreg.solvers.linalg.rows import Rows
+from jaxreg.linalg.rows import Rows
 from jaxreg.tables.design import Design
 from jaxreg.tables.fitting import excess_rss
 from jaxreg.tables.names import printable

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from jaxreg.loss import Array
 from jaxreg.plot import style
 from jaxreg.solvers import Solution, Status, gradient_descent, least_squares
-from jaxreg.solvers.tracing import in_float64
 from jaxreg.theory import analyse
+from jaxreg.tracing import in_float64
 
 HEADROOM = 1e3  # above the start, after which a diverging curve is cut
 

@@ -1,11 +1,11 @@
 """Arrays in, `Solution` out."""
 
+from jaxreg.engine.solution import History, Solution, Status
 from jaxreg.solvers.chunks import least_squares_from_chunks
 from jaxreg.solvers.gradient_descent import gradient_descent
 from jaxreg.solvers.least_squares import least_squares
 from jaxreg.solvers.optax_descent import optax_descent
 from jaxreg.solvers.sgd import sgd
-from jaxreg.solvers.solution import History, Solution, Status
 
 __all__ = [
     "History",

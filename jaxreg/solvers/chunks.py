@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from jaxreg.engine import inputs
+from jaxreg.engine.boundary import NOT_FINITE
+from jaxreg.engine.solution import Solution, Status
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.cholesky import gram_matrix
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.factorise import find_origin
+from jaxreg.linalg.qr import qr_factor, triangle
+from jaxreg.linalg.refine import first_fit
+from jaxreg.linalg.rows import Rows, block_size, join
 from jaxreg.loss import Array
-from jaxreg.solvers import inputs
-from jaxreg.solvers.boundary import NOT_FINITE
 from jaxreg.solvers.least_squares import as_solution
-from jaxreg.solvers.linalg.cholesky import gram_matrix
-from jaxreg.solvers.linalg.factor import Factor
-from jaxreg.solvers.linalg.factorise import find_origin
-from jaxreg.solvers.linalg.qr import qr_factor, triangle
-from jaxreg.solvers.linalg.refine import first_fit
-from jaxreg.solvers.linalg.rows import Rows, block_size, join
-from jaxreg.solvers.solution import Solution, Status
-from jaxreg.solvers.tracing import in_float64
+from jaxreg.tracing import in_float64
 
 Chunks = Iterable[Sequence[Array]]
 

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine.driver import Plan, descend
+from jaxreg.engine.inputs import check_count
+from jaxreg.engine.loop import Advance, State
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.engine.step_sizes import follow_curvature, safe_step
 from jaxreg.loss import Array, Loss, Params, rss
-from jaxreg.solvers.descent.driver import Plan, descend
-from jaxreg.solvers.descent.loop import Advance, State
-from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.descent.step_sizes import follow_curvature, safe_step
-from jaxreg.solvers.inputs import check_count
-from jaxreg.solvers.solution import Solution, Status
 
 
 def _rule(

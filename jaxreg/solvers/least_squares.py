@@ -4,15 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine.boundary import solve
+from jaxreg.engine.derivatives import at_optimum
+from jaxreg.engine.problem import pose
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.linalg.factorise import factorise
+from jaxreg.linalg.refine import Fit, refine
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array, Params
-from jaxreg.solvers.boundary import solve
-from jaxreg.solvers.descent.derivatives import at_optimum
-from jaxreg.solvers.descent.problem import pose
-from jaxreg.solvers.linalg.factorise import factorise
-from jaxreg.solvers.linalg.refine import Fit, refine
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.solution import Solution, Status
-from jaxreg.solvers.tracing import compiled, derivative_only, under_transform
+from jaxreg.tracing import compiled, derivative_only, under_transform
 
 
 def least_squares(

@@ -6,16 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.batches import check_sampling, sweep
+from jaxreg.engine.driver import Plan, descend
+from jaxreg.engine.inputs import as_rows, check_count
+from jaxreg.engine.loop import Advance, State
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.engine.step_sizes import Tuner
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array, Loss, Params, rss
-from jaxreg.solvers.descent.batches import check_sampling, sweep
-from jaxreg.solvers.descent.driver import Plan, descend
-from jaxreg.solvers.descent.loop import Advance, State
-from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.descent.step_sizes import Tuner
-from jaxreg.solvers.inputs import as_rows, check_count
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.solution import Solution, Status
 
 Schedule = Callable[[Array], Array]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.solvers.linalg.rows import Rows, join
+from jaxreg.linalg.rows import Rows, join
 from jaxreg.tables.cells import Reading
 from jaxreg.tables.encode import Column, encode
 from jaxreg.tables.names import loosely

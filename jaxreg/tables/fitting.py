@@ -10,19 +10,19 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.factorise import factorise
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution, gradient_descent, least_squares, sgd
 from jaxreg.solvers.chunks import solve_chunks
-from jaxreg.solvers.inputs import check_choice
-from jaxreg.solvers.linalg.factorise import factorise
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.tracing import in_float64
 from jaxreg.tables.design import Design
 from jaxreg.tables.inference import ERRORS, Inference
 from jaxreg.tables.model import Model
 from jaxreg.tables.progress import progress_bar
 from jaxreg.tables.read import Format
+from jaxreg.tracing import in_float64
 
 SOLVERS: dict[str, Callable[..., Solution]] = {
     "least_squares": least_squares,

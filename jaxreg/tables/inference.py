@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.factor import Factor, is_constant
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg.factor import Factor, is_constant
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.solution import Solution
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
+from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
-from jaxreg.solvers.solution import Solution
 from jaxreg.tables.encode import Column, encode_new_rows
 from jaxreg.tables.inference import Inference
 from jaxreg.tables.names import listed

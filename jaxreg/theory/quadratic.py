@@ -11,12 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine import inputs
+from jaxreg.engine.problem import Problem, pose
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.factorise import factorise
 from jaxreg.loss import Array, Params
-from jaxreg.solvers import inputs, least_squares
-from jaxreg.solvers.descent.problem import Problem, pose
-from jaxreg.solvers.linalg.factorise import factorise
-from jaxreg.solvers.tracing import compiled
+from jaxreg.solvers import least_squares
+from jaxreg.tracing import compiled
 
 MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
 

@@ -9,8 +9,8 @@ import optax
 import pytest
 
 from jaxreg import JaxregError, Params, Status, gradient_descent, optax_descent
-from jaxreg.solvers.descent.batches import shuffle, sweep
-from jaxreg.solvers.linalg.rows import Rows
+from jaxreg.engine.batches import shuffle, sweep
+from jaxreg.linalg.rows import Rows
 from tests.oracles import by_length, case_arrays, exact_fit, flat, sgd, startups, tame
 
 X, Y, W = tame()

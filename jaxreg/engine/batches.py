@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array
-from jaxreg.solvers.inputs import check_choice
-from jaxreg.solvers.linalg.rows import Rows
 
 T = TypeVar("T")
 SAMPLINGS = ("reshuffle", "once", "replacement")

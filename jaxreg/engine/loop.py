@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.solution import History, Status
+from jaxreg.engine.stopping import Stop
+from jaxreg.linalg.frame import length, length_near
 from jaxreg.loss import Array
-from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.descent.stopping import Stop
-from jaxreg.solvers.linalg.frame import length, length_near
-from jaxreg.solvers.solution import History, Status
 
 RUNNING = -1
 BLOW_UP = 1e6  # times the first gradient; no convergent run overshoots by so much

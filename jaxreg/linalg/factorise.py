@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from jaxreg.linalg.cholesky import cholesky_factor
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.qr import qr_factor, triangle
+from jaxreg.linalg.rows import Rows, rough_mean
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg.cholesky import cholesky_factor
-from jaxreg.solvers.linalg.factor import Factor
-from jaxreg.solvers.linalg.qr import qr_factor, triangle
-from jaxreg.solvers.linalg.rows import Rows, rough_mean
-from jaxreg.solvers.tracing import compiled, repeat_while
+from jaxreg.tracing import compiled, repeat_while
 
 
 def factorise(rows: Rows, ridge: Array, intercept: bool, limit: float | None = None) -> Factor:

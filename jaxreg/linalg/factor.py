@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.linalg.frame import Frame, reciprocal
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg.frame import Frame, reciprocal
 
 
 class Factor(NamedTuple):

@@ -8,18 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxreg.engine.boundary import solve
+from jaxreg.engine.derivatives import with_derivatives
+from jaxreg.engine.loop import Advance, State, iterate
+from jaxreg.engine.problem import Problem, pose
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.engine.stopping import small_excess, small_gradient
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.factorise import factorise
+from jaxreg.linalg.frame import length
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array, Loss, Params, rss
-from jaxreg.solvers.boundary import solve
-from jaxreg.solvers.descent.derivatives import with_derivatives
-from jaxreg.solvers.descent.loop import Advance, State, iterate
-from jaxreg.solvers.descent.problem import Problem, pose
-from jaxreg.solvers.descent.stopping import small_excess, small_gradient
-from jaxreg.solvers.linalg.factorise import factorise
-from jaxreg.solvers.linalg.frame import length
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.solution import Solution, Status
-from jaxreg.solvers.tracing import compiled, under_transform
+from jaxreg.tracing import compiled, under_transform
 
 MAX_UNROLLED = 10_000  # passes that an unfinished run can be differentiated through
 MAX_HISTORY = 2**28  # numbers in a history

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine.problem import Problem
+from jaxreg.linalg.frame import length, length_near, reciprocal
 from jaxreg.loss import Array, rss
-from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.linalg.frame import length, length_near, reciprocal
 
 Stop = Callable[[Array, Array, Array], Array]  # of theta, its gradient and that gradient's length
 

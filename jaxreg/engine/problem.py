@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.frame import Frame, length, reciprocal
+from jaxreg.linalg.rows import Rows, subtract
 from jaxreg.loss import Array, Loss, Params, rss
-from jaxreg.solvers.linalg.factor import Factor
-from jaxreg.solvers.linalg.frame import Frame, length, reciprocal
-from jaxreg.solvers.linalg.rows import Rows, subtract
-from jaxreg.solvers.tracing import compiled, derivative_only
+from jaxreg.tracing import compiled, derivative_only
 
 
 class Problem(NamedTuple):

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.linalg import doubled
+from jaxreg.linalg.factor import Factor, data_noise, standardise
+from jaxreg.linalg.frame import reciprocal
+from jaxreg.linalg.rows import Rows, fold
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg import doubled
-from jaxreg.solvers.linalg.factor import Factor, data_noise, standardise
-from jaxreg.solvers.linalg.frame import reciprocal
-from jaxreg.solvers.linalg.rows import Rows, fold
-from jaxreg.solvers.tracing import compiled
+from jaxreg.tracing import compiled
 
 
 def cholesky_factor(

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.engine import inputs
+from jaxreg.engine.solution import Solution, Status
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array, Params
-from jaxreg.solvers import inputs
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.solution import Solution, Status
-from jaxreg.solvers.tracing import compiled, in_float64, is_traced, under_transform
+from jaxreg.tracing import compiled, in_float64, is_traced, under_transform
 
 NOT_FINITE = (
     "the fit is beyond the floating-point precision, though the data are finite; use more "

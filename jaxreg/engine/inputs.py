@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg.rows import Rows
-from jaxreg.solvers.tracing import is_traced
+from jaxreg.tracing import is_traced
 
 # The solvers factor a square matrix whose side is the smaller of the row and column counts.
 MAX_SIDE = 20_000

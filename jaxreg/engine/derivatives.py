@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.solution import Solution
+from jaxreg.linalg.frame import length, reciprocal
 from jaxreg.loss import Array, Params, rss
-from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.linalg.frame import length, reciprocal
-from jaxreg.solvers.solution import Solution
-from jaxreg.solvers.tracing import derivative_only, is_traced
+from jaxreg.tracing import derivative_only, is_traced
 
 Linear = Callable[[Array], Array]
 

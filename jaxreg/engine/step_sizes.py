@@ -5,9 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.engine.problem import Problem
+from jaxreg.linalg.frame import length, reciprocal
 from jaxreg.loss import Array
-from jaxreg.solvers.descent.problem import Problem
-from jaxreg.solvers.linalg.frame import length, reciprocal
 
 
 def safe_step(problem: Problem, start: Array) -> Array:

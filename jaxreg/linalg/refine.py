@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.linalg import doubled
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.frame import length
+from jaxreg.linalg.rows import Rows, fold
 from jaxreg.loss import Array, Params, rss
-from jaxreg.solvers.linalg import doubled
-from jaxreg.solvers.linalg.factor import Factor
-from jaxreg.solvers.linalg.frame import length
-from jaxreg.solvers.linalg.rows import Rows, fold
-from jaxreg.solvers.tracing import compiled, repeat_while
+from jaxreg.tracing import compiled, repeat_while
 
 MAX_REFINEMENTS = 6
 

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.linalg.cholesky import weighted_columns
+from jaxreg.linalg.factor import Factor, data_noise, standardise
+from jaxreg.linalg.frame import length, reciprocal
+from jaxreg.linalg.rows import Rows, fold
 from jaxreg.loss import Array
-from jaxreg.solvers.linalg.cholesky import weighted_columns
-from jaxreg.solvers.linalg.factor import Factor, data_noise, standardise
-from jaxreg.solvers.linalg.frame import length, reciprocal
-from jaxreg.solvers.linalg.rows import Rows, fold
-from jaxreg.solvers.tracing import compiled
+from jaxreg.tracing import compiled
 
 
 def triangle(rows: Rows, origin: Array) -> Array:

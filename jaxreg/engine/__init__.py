@@ -1,0 +1,1 @@
+"""What a student may skip: checks, precision, scaling, stops, batches and derivatives."""

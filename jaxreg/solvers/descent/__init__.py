@@ -1,1 +1,0 @@
-"""What GD, SGD and optax share: the scaled problem, the loop, its stops and its batches."""
