@@ -5,42 +5,59 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Names load on first use, so that a solver never waits for pandas, nor `jaxreg --help` for JAX.
-_HOMES = {
-    "errors": ["JaxregError"],
-    "loss": ["Params", "huber", "predict", "rss", "rss_gradient"],
-    "solvers": [
-        "History",
-        "Solution",
-        "Status",
-        "gradient_descent",
-        "least_squares",
-        "least_squares_from_chunks",
-        "optax_descent",
-        "sgd",
-    ],
-    "theory": ["check_gradient"],
-    "tables": ["Model", "compare", "fit"],
-}
-_MODULES = ["datasets", "plot", "sklearn", "theory"]
-__all__ = [name for names in _HOMES.values() for name in names]
+__all__ = [
+    "History",
+    "JaxregError",
+    "Model",
+    "Params",
+    "Solution",
+    "Status",
+    "check_gradient",
+    "compare",
+    "fit",
+    "gradient_descent",
+    "huber",
+    "least_squares",
+    "least_squares_from_chunks",
+    "minimise",
+    "optax_descent",
+    "predict",
+    "rss",
+    "rss_gradient",
+    "sgd",
+]
 
-if TYPE_CHECKING:
-    from jaxreg.errors import *  # noqa: F403
-    from jaxreg.loss import *  # noqa: F403
-    from jaxreg.solvers import *  # noqa: F403
-    from jaxreg.tables import *  # noqa: F403
-    from jaxreg.theory import *  # noqa: F403
+if TYPE_CHECKING:  # a type checker sees only these names, and so catches a misspelt one
+    from jaxreg import datasets as datasets
+    from jaxreg import plot as plot
+    from jaxreg import sklearn as sklearn
+    from jaxreg import theory as theory
+    from jaxreg.errors import JaxregError
+    from jaxreg.loss import Params, huber, predict, rss, rss_gradient
+    from jaxreg.solvers import (
+        History,
+        Solution,
+        Status,
+        gradient_descent,
+        least_squares,
+        least_squares_from_chunks,
+        minimise,
+        optax_descent,
+        sgd,
+    )
+    from jaxreg.tables import Model, compare, fit
+    from jaxreg.theory import check_gradient
+else:  # names load on first use: a solver never waits for pandas, nor `jaxreg --help` for JAX
+    _HOMES = ["errors", "loss", "solvers", "theory", "tables"]  # the lightest first
+    _MODULES = ["datasets", "plot", "sklearn", "theory"]
 
+    def __getattr__(name: str) -> Any:
+        if name in _MODULES:
+            return import_module(f"jaxreg.{name}")
+        if name in __all__:
+            homes = (import_module(f"jaxreg.{home}") for home in _HOMES)
+            return next(getattr(home, name) for home in homes if hasattr(home, name))
+        raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
 
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f"jaxreg.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"jaxreg.{home}"), name)
-    raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, *_MODULES]
+    def __dir__() -> list[str]:
+        return [*__all__, *_MODULES]

@@ -7,33 +7,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.arrays import Array, ArrayLike, Scalar, as_floats, check_indexes, index_of
 from jaxreg.errors import JaxregError
 
-Array: TypeAlias = Any  # a JAX array, or anything that NumPy can read
-Loss: TypeAlias = Callable[..., Array]  # any function with the signature of `rss`
+Loss: TypeAlias = Callable[..., Any]  # a function like `rss`; it may leave out `weights`
 
 
 class Params(NamedTuple):
     """A line or a plane. Shapes are () and (d,) for one target, (k,) and (d, k) for k."""
 
-    intercept: Array
-    coef: Array
+    # Like any pytree it holds what it is given: numbers, lists, arrays, or optax's labels.
+    intercept: Any
+    coef: Any
 
 
-def predict(params: Params, X: Array) -> Array:
+def predict(params: Params, X: ArrayLike) -> Array:
     """The fitted values, `intercept + X @ coef`.
 
     >>> predict(Params(1.0, [2.0]), [0.0, 1.0, 2.0])
     array([1., 3., 5.])
     """
-    intercept, coef, X = _arrays(*params, X)
-    X, coef = _as_columns(X), coef.reshape(coef.shape or 1)
-    if X.shape[-1] != len(coef):
-        raise JaxregError(f"X has {X.shape[-1]} columns but coef has {len(coef)} entries")
-    return intercept + _matmul(X, coef)
+    intercept, coef, columns = _model_arrays(params, X)
+    slopes = _matmul(columns, coef)
+    return _broadcast(intercept, slopes.shape) + slopes
 
 
-def rss(params: Params, X: Array, y: Array, weights: Array | None = None) -> Array:
+def rss(params: Params, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Array:
     """The residual sum of squares, `sum(weights * (y - predict(params, X))**2)`.
 
     >>> float(rss(Params(0.0, [1.0]), [1.0, 2.0], [2.0, 4.0]))
@@ -43,62 +42,75 @@ def rss(params: Params, X: Array, y: Array, weights: Array | None = None) -> Arr
     return (w * residual * residual).sum()
 
 
-def rss_gradient(params: Params, X: Array, y: Array, weights: Array | None = None) -> Params:
+def rss_gradient(
+    params: Params, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None
+) -> Params:
     """The gradient of `rss` by hand: `-2 sum(w r)` and `-2 X.T (w r)`. No solver calls it.
 
     >>> rss_gradient(Params(0.0, [1.0]), [1.0, 2.0], [2.0, 4.0]).coef
     array([-10.])
     """
     residual, w = _residual_and_weights(params, X, y, weights)
-    X, pull = _arrays(X, -2 * w * residual)
-    coef = _matmul(_as_columns(X).T, pull)
-    return Params(pull.sum(0), coef.reshape(np.shape(params.coef)))
+    columns, by_row = as_floats(X=X, y=-2 * w * residual)
+    coef = _matmul(columns.reshape(len(by_row), -1).T, by_row)
+    return Params(by_row.sum(0), coef.reshape(np.shape(params.coef)))
 
 
 def huber(
-    params: Params, X: Array, y: Array, weights: Array | None = None, *, delta: Array = 1.0
+    params: Params,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    delta: Scalar = 1.0,
 ) -> Array:
     """Like `rss` for residuals up to `delta`, in the units of `y`, and linear beyond it.
 
     >>> float(huber(Params(0.0, [0.0]), [1.0, 2.0], [0.5, 10.0]))
     19.25
     """
-    residual, w, delta = _arrays(*_residual_and_weights(params, X, y, weights), delta)
-    clipped = residual.clip(-delta, delta)
+    residual, w = _residual_and_weights(params, X, y, weights)
+    residual, w, limit = as_floats(y=residual, weights=w, delta=delta)
+    limit = _broadcast(limit, residual.shape)
+    clipped = residual.clip(-limit, limit)
     return (w * clipped * (2 * residual - clipped)).sum()
 
 
+def _model_arrays(params: Params, X: Any) -> tuple[Any, Any, Any]:
+    """The intercept, the coefficients, and `X` in columns that match them."""
+    intercept, coef = params
+    names, terms = getattr(X, "columns", None), index_of(coef)
+    labelled = names is not None and terms is not None
+    if labelled and set(names) == set(terms) and list(names) != list(terms):  # type: ignore[arg-type]
+        raise JaxregError("X has its columns in another order than coef's index; use X[coef.index]")
+    intercept, coef, X = as_floats(intercept=intercept, coef=coef, X=X)
+    X, coef = X[..., None] if X.ndim < 2 else X, coef.reshape(coef.shape or 1)
+    if X.shape[-1] != len(coef):
+        raise JaxregError(f"X has {X.shape[-1]} columns but coef has {len(coef)} entries")
+    return intercept, coef, X
+
+
 def _residual_and_weights(
-    params: Params, X: Array, y: Array, weights: Array | None
-) -> tuple[Array, Array]:
-    fitted, y, w = _arrays(predict(params, X), y, 1.0 if weights is None else weights)
-    if y.shape != fitted.shape:
-        raise JaxregError(f"y has shape {y.shape} but the predictions have shape {fitted.shape}")
-    if w.shape not in ((), y.shape[:1]):
+    params: Params, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None
+) -> tuple[Any, Any]:
+    check_indexes(X=X, y=y, weights=weights)
+    fitted, observed, w = as_floats(
+        X=predict(params, X), y=y, weights=1.0 if weights is None else weights
+    )
+    if observed.shape != fitted.shape:
+        raise JaxregError(
+            f"y has shape {observed.shape} but the predictions have shape {fitted.shape}"
+        )
+    if w.shape not in ((), observed.shape[:1]):
         raise JaxregError(f"weights has shape {w.shape}; give one weight for each row of y")
-    return y - fitted, w.reshape(w.shape + (1,) * (y.ndim - w.ndim))
+    return observed - fitted, w.reshape(w.shape + (1,) * (observed.ndim - w.ndim))
 
 
-def _arrays(*values: Array) -> list[Array]:
-    """JAX arrays if any value is one; otherwise NumPy float64, whatever JAX's x64 flag says."""
-    try:
-        if any(isinstance(value, jax.Array) for value in values):
-            return [_to_jax(value) for value in values]
-        return [np.asarray(value, np.float64) for value in values]
-    except jax.errors.TracerArrayConversionError:  # a list of tracers
-        return [jnp.asarray(value) for value in values]
+def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
+    """Add the leading axes that JAX does not add itself when rank promotion is set to raise."""
+    return value.reshape((1,) * (len(shape) - value.ndim) + value.shape) if value.ndim else value
 
 
-def _to_jax(value: Array) -> Array:
-    # By way of floats, as JAX would wrap a large integer around.
-    wraps = not isinstance(value, jax.Array) and np.asarray(value).dtype.kind in "iu"
-    return jnp.asarray(np.asarray(value, np.float64) if wraps else value)
-
-
-def _as_columns(X: Array) -> Array:
-    return X[:, None] if X.ndim == 1 else X
-
-
-def _matmul(a: Array, b: Array) -> Array:
+def _matmul(a: Any, b: Any) -> Any:
     # Unless asked, a GPU multiplies float32 matrices to only three digits.
     return jnp.matmul(a, b, precision="highest") if isinstance(a, jax.Array) else a @ b

@@ -5,9 +5,10 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from jaxreg.arrays import Array
 from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import import_extra
-from jaxreg.loss import Array, Params, predict
+from jaxreg.loss import Params, predict
 from jaxreg.tables.fitting import SOLVERS
 
 import_extra("sklearn", "sklearn")

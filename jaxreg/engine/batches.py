@@ -1,52 +1,83 @@
-"""One pass over the data in random minibatches."""
+"""One pass over the data: all at once, or in random minibatches."""
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxreg.engine.inputs import check_choice
+from jaxreg.engine.inputs import as_count, check_choice
+from jaxreg.engine.stopping import Run
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Array
+from jaxreg.tracing import any_member, select
 
 T = TypeVar("T")
+Step: TypeAlias = Callable[[T, Rows], tuple[T, Any]]  # the new carry, and something to record
 SAMPLINGS = ("reshuffle", "once", "replacement")
 
 
-def check_sampling(key: Array, sampling: str) -> None:
+class FullBatch(NamedTuple):
+    @property
+    def per_pass(self) -> int:
+        return 1
+
+    def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
+        carry, record = step(carry, rows)
+        return carry, jax.tree.map(lambda a: a[None], record)
+
+    def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
+        """Step even so, and throw it away: with no branch, rule and stop share one gradient."""
+        return _move(run, one_pass(run))
+
+
+class Minibatches(NamedTuple):
+    key: Array
+    size: int
+    per_pass: int
+    sampling: str
+
+    def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
+        """Scan `step` over the batches of one pass. Rows left over make a last, smaller batch."""
+        n = len(rows.X)
+        key = self.key if self.sampling == "once" else jax.random.fold_in(self.key, passes)
+        if self.sampling == "replacement":
+            order = jax.random.randint(key, (self.per_pass * self.size,), 0, n, np.int32)
+        else:
+            order = shuffle(key, n)
+
+        whole = len(order) // self.size * self.size
+        indexes = order[:whole].reshape(-1, self.size)
+        carry, records = jax.lax.scan(lambda c, index: step(c, rows.take(index)), carry, indexes)
+        if whole == len(order):
+            return carry, records
+        carry, last = step(carry, rows.take(order[whole:]))
+        return carry, jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), records, last)
+
+    def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
+        return _move(run, jax.lax.cond(any_member(run.running), one_pass, lambda run: run, run))
+
+
+Batches: TypeAlias = FullBatch | Minibatches
+
+
+def choose_batches(n: int, size: int | None, key: Array | None, sampling: str) -> Batches:
     check_choice("sampling", sampling, SAMPLINGS)
+    if size is None:
+        return FullBatch()
     typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-    if np.shape(key) != (() if typed else (2,)):
+    if key is None or np.shape(key) != (() if typed else (2,)):
         raise JaxregError("key must be one JAX random key, such as jax.random.key(0)")
+    size = min(as_count("batch_size", size, least=1), n)
+    return Minibatches(key, size, per_pass=math.ceil(n / size), sampling=sampling)
 
 
-def sweep(
-    step: Callable[[T, Rows], T],
-    carry: T,
-    rows: Rows,
-    key: Array,
-    steps_taken: Array,
-    batch_size: int,
-    sampling: str,
-) -> T:
-    """Apply `step` to each batch of one pass. Rows left over make a last, smaller batch."""
-    n = len(rows.X)
-    batches = math.ceil(n / batch_size)
-    if sampling != "once":
-        key = jax.random.fold_in(key, steps_taken // batches)
-    if sampling == "replacement":
-        order = jax.random.randint(key, (batches * batch_size,), 0, n, np.int32)
-    else:
-        order = shuffle(key, n)
-
-    whole = len(order) // batch_size * batch_size
-    full_batches = order[:whole].reshape(-1, batch_size)
-    carry, _ = jax.lax.scan(lambda c, index: (step(c, rows.take(index)), None), carry, full_batches)
-    return step(carry, rows.take(order[whole:])) if whole < len(order) else carry
+def _move(run: Run, moved: Run) -> Run:
+    """Under `vmap`, a member that has ended stays where it is while the others go on."""
+    return select(run.running, moved, run)
 
 
 def shuffle(key: Array, n: int) -> Array:

@@ -1,152 +1,164 @@
-"""The one door into every solver: precision on the way in, failure on the way out.
+"""The way into every solver and out again: precision going in, failure coming out.
 
-NumPy input is computed in float64 and driven from Python, a compiled piece at a time. JAX input,
-and any call under a transform, is compiled as a whole.
+NumPy input is computed in float64 and driven from Python, a compiled piece at a time, so that it
+is never copied whole and unused paths never compile. JAX input is compiled in larger programs.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.engine import inputs
+from jaxreg.arrays import Array, ArrayLike
+from jaxreg.engine import inputs, precision
 from jaxreg.engine.solution import Solution, Status
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Array, Params
-from jaxreg.tracing import compiled, in_float64, is_traced, under_transform
+from jaxreg.loss import Params
+from jaxreg.tracing import compiled, is_traced, to_numpy, under_transform, usual_promotion
 
+T = TypeVar("T")
 NOT_FINITE = (
     "the fit is beyond the floating-point precision, though the data are finite; use more "
     "moderate or more similar units, and check any init or loss that you gave"
 )
 
 
-def solve(
-    method: Callable[..., tuple[Solution, Any]],
-    data: tuple[Any, Any, Any],
-    numbers: dict[str, Any],
-    settings: dict[str, Any],
-    *,
-    throw: bool,
-    recentre: bool,
-    init: Params | None = None,
-    advice: Callable[[Solution, Any], str] | None = None,
-) -> Solution:
-    """Run `method(rows, init, **numbers, **settings)` on the user's `(X, y, weights)`.
+class Data(NamedTuple):
+    """The user's data, checked and ready to compute on."""
 
-    `numbers` are checked and cast like the data. `recentre` says that moving a column's origin
-    would change only the intercept. `method` returns its solution and a detail for `advice`,
-    which words the error if the run did not converge.
-    """
-    given = inputs.as_rows(*data)
-    inputs.check_size(*given.X.shape)
-    on_host = not (under_transform() or any(isinstance(a, jax.Array) for a in given[:2]))
-    dtype = np.float64 if on_host else _jax_dtype(given)
+    given: Rows
+    rows: Rows  # in the working precision, measured from `origin`
+    origin: tuple[Array, Array] | None  # of X and of y
+    valid: Any  # false if traced weights are out of range
+    on_host: bool
+    transformed: bool  # under `jit`, `vmap` or `grad`
 
-    def cast(value: Array) -> Array:
-        return np.asarray(value, dtype) if on_host else value.astype(dtype, copy=False)
+    def cast(self, tree: T) -> T:
+        """Put the floats of a pytree of options in the working precision."""
 
-    numbers = {k: inputs.as_array(k, v) for k, v in numbers.items() if v is not None}
-    valid = _check_ranges(numbers, given.weights)
-    with np.errstate(all="ignore"):  # the solver reports what is not finite
-        origins = [
-            inputs.origin_for(a, given.weights, dtype) if recentre else None for a in given[:2]
-        ]
-        X, y = (cast(a if origin is None else a - origin) for a, origin in zip(given, origins))
-    x_origin, y_origin = (0 if origin is None else cast(origin) for origin in origins)
-    rows = Rows(X, y, None if given.weights is None else cast(given.weights))
+        def cast_leaf(leaf: Any) -> Any:
+            return _cast(leaf, self.rows.X.dtype, self.on_host) if _is_float(leaf) else leaf
 
-    def shift(params: Params, sign: int) -> Params:
-        if all(origin is None for origin in origins):
+        return jax.tree.map(cast_leaf, tree)
+
+    def start(self, init: Params | None) -> Params | None:
+        """The user's starting point, as parameters for `rows`."""
+        if init is None:
+            return None
+        checked = inputs.as_init(init, self.rows)
+        params = Params(*(_cast(a, self.rows.X.dtype, self.on_host) for a in checked))
+        return self._shift(params, sign=-1)
+
+    def run(self, function: Callable[..., T], *args: Any) -> T:
+        """Call `function(*args)` where the data live, and in their precision."""
+        if self.on_host:
+            with jax.enable_x64(True):
+                return function(*args)
+        return _run_on_device(function, *args)
+
+    def deliver(self, solution: Solution, options: Any, throw: bool) -> Solution:
+        """The solution for the data as given. Traced `options` are NaN if they are invalid.
+
+        Running out of steps and diverging are left for the solver to put into words.
+        """
+        if self.on_host:
+            solution = to_numpy(solution)
+            solution = solution._replace(status=Status(int(solution.status)))
+        solution = solution._replace(params=self._shift(solution.params, sign=1))
+        if (history := solution.history) is not None:
+            path = self._shift(history.params, sign=1)
+            solution = solution._replace(history=history._replace(params=path))
+
+        if is_traced(solution.status):
+            return _flag(solution, self.valid, options, bool(throw))
+        if throw and not solution.ok:
+            with usual_promotion():
+                inputs.name_non_finite(self.given)
+            if solution.status == Status.NON_FINITE.value:
+                raise JaxregError(NOT_FINITE)
+        return solution
+
+    def _shift(self, params: Params, sign: int) -> Params:
+        if self.origin is None:
             return params
-        coef = params.coef if y.ndim == 1 else params.coef.swapaxes(-1, -2)
-        moved = (coef * x_origin).sum(-1)
-        return params._replace(intercept=params.intercept + sign * (y_origin - moved))
-
-    if init is not None:
-        init = shift(Params(*map(cast, _check_init(init, rows))), -1)
-    options = {**settings, **{k: cast(v) for k, v in numbers.items()}}
-    if on_host:
-        solution, detail = in_float64(method, rows, init, **options)
-    else:
-        solution, detail = _run_on_device(method, rows, init, options)
-
-    history = solution.history
-    solution = solution._replace(
-        params=shift(solution.params, 1),
-        history=history and history._replace(params=shift(history.params, 1)),
-    )
-    if is_traced(solution.status):
-        return _flag(solution, valid, throw)
-    if throw and not solution.ok:
-        inputs.name_non_finite(given)
-        if advice is None or solution.status == Status.NON_FINITE:
-            raise JaxregError(NOT_FINITE)
-        raise JaxregError(advice(solution, detail))
-    return _tidy(solution, on_host)
+        x_origin, y_origin = self.origin
+        coef = params.coef if self.rows.y.ndim == 1 else params.coef.swapaxes(-1, -2)
+        with usual_promotion():
+            moved = y_origin - (coef * x_origin).sum(-1)
+            return params._replace(intercept=params.intercept + sign * moved)
 
 
-def _jax_dtype(rows: Rows) -> Any:
-    """The dtype of the JAX floats given, or JAX's default. Nothing factors half precision."""
-    arrays = [a for a in rows[:2] if isinstance(a, jax.Array)]
-    floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
-    return max(
-        [np.dtype(np.float32), *(floats or [jnp.result_type(float)])], key=lambda t: t.itemsize
-    )
+@usual_promotion()
+def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bool) -> Data:
+    """Check and cast. `recentre` says that moving a column's origin changes only the intercept."""
+    given = inputs.as_rows(X, y, weights)
+    inputs.check_size(*given.X.shape)
+    transformed = under_transform()
+    on_host = not (transformed or isinstance(given.X, jax.Array) or isinstance(given.y, jax.Array))
+    dtype = np.dtype(np.float64) if on_host else precision.device_dtype(given)
 
-
-def _check_ranges(numbers: dict[str, Array], weights: Array | None) -> Array:
-    valid: Array = True
-    for name, value in numbers.items():
-        valid &= inputs.check_range(name, value)
-    if weights is not None:
-        some = weights.any()
+    valid: Any = True
+    if given.weights is not None:
+        some = given.weights.any()
         if not is_traced(some) and not some:
             raise JaxregError("weights are all zero, which leaves no rows to fit")
-        valid &= inputs.check_range("weights", weights) & some
-    return valid
+        valid = inputs.check_weights(given.weights) & some
+
+    def narrow(values: Array) -> tuple[Array, Array | None]:
+        origin = precision.origin_for(values, given.weights, dtype) if recentre else None
+        if origin is None:
+            return _cast(values, dtype, on_host), None
+        moved = precision.measured_from(origin, values)
+        return _cast(moved, dtype, on_host), _cast(origin, dtype, on_host)
+
+    with np.errstate(all="ignore"):  # the solver reports what is not finite
+        (X, x_origin), (y, y_origin) = narrow(given.X), narrow(given.y)
+    origin, zero = None, np.zeros((), dtype)
+    if x_origin is not None or y_origin is not None:
+        origin = (zero if x_origin is None else x_origin, zero if y_origin is None else y_origin)
+    rows = Rows(X, y, None if given.weights is None else _cast(given.weights, dtype, on_host))
+    return Data(given, rows, origin, valid, on_host, transformed)
 
 
-def _check_init(init: Params, rows: Rows) -> Params:
-    intercept, coef = (inputs.as_array("init", value) for value in init)
-    coef = coef.reshape(coef.shape or 1)
-    shape = rows.X.shape[1:] + rows.y.shape[1:]
-    if coef.shape != shape or intercept.shape not in ((), shape[1:]):
-        raise JaxregError(f"init must be Params with shapes {shape[1:]} and {shape}")
-    return Params(intercept, coef)
+def _is_float(leaf: Any) -> bool:
+    if isinstance(leaf, jax.Array | np.ndarray | np.generic):
+        return jnp.issubdtype(leaf.dtype, jnp.floating)
+    return isinstance(leaf, float)
+
+
+def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:
+    if isinstance(value, jax.Array) and not on_host:
+        return value.astype(dtype, copy=False)
+    return np.asarray(value, dtype)
 
 
 @compiled
-def _run_on_device(
-    method: Callable[..., Any], rows: Rows, init: Params | None, options: dict[str, Any]
-) -> tuple[Solution, Any]:
-    def run(rows: Rows) -> tuple[Solution, Any]:
-        return method(rows, init, **options)
+def _run_on_device(function: Callable[..., T], *args: Any) -> T:
+    leaves, structure = jax.tree.flatten(args)
+    arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
 
-    meshes = [jax.typeof(a).sharding.mesh for a in jax.tree.leaves(rows)]
-    for mesh in meshes:
+    def run(arrays: dict[int, jax.Array]) -> T:
+        return function(*structure.unflatten(arrays.get(i, x) for i, x in enumerate(leaves)))
+
+    for array in arrays.values():
+        mesh = jax.typeof(array).sharding.mesh
         if mesh.explicit_axes:  # leave it to the compiler to place what is computed from the rows
             with jax.sharding.use_abstract_mesh(mesh):
-                return jax.sharding.auto_axes(run, out_sharding=jax.P())(rows)
-    return run(rows)
+                return jax.sharding.auto_axes(run, out_sharding=jax.P())(arrays)
+    return run(arrays)
 
 
-def _flag(solution: Solution, valid: Array, throw: bool) -> Solution:
+@compiled
+def _flag(solution: Solution, valid: Any, options: Any, throw: bool) -> Solution:
     """Nothing can raise under a transform, so a failed fit and its derivatives turn NaN."""
+    for option in filter(_is_float, jax.tree.leaves(options)):
+        valid &= ~jnp.isnan(option).any()
     status = jnp.where(valid, solution.status, Status.INVALID_INPUT.value)
     keep = status == Status.CONVERGED.value if throw else valid
     params, rss = jax.tree.map(
         lambda a: a * jnp.where(keep, 1.0, np.nan), (solution.params, solution.rss)
     )
     return solution._replace(params=params, rss=rss, status=status)
-
-
-def _tidy(solution: Solution, on_host: bool) -> Solution:
-    """Cut the history, which has room for the longest run, to the length of this one."""
-    if solution.history is not None:
-        length = int(solution.passes) + 1  # type: ignore[arg-type]
-        solution = solution._replace(history=jax.tree.map(lambda a: a[:length], solution.history))
-    return solution._replace(status=Status(solution.status)) if on_host else solution

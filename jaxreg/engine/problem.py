@@ -1,134 +1,153 @@
-"""The objective as a function of one array, `theta`, in the coordinates that a solver descends."""
+"""What a descent minimises, as a function of one array, `theta`: the intercept, then `coef`.
 
-from typing import NamedTuple
+With `scale`, `theta` holds the parameters of standardised data. Its shape is (1 + d,), or
+(1 + d, k) if `y` has k columns. There are two kinds of problem: one for `rss`, and one for any
+other loss. A problem lives only while its program is being traced.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax import Array
 
+from jaxreg.engine.hessian import Hessian
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import Frame, length, reciprocal
-from jaxreg.linalg.rows import Rows, subtract
-from jaxreg.loss import Array, Loss, Params, rss
-from jaxreg.tracing import compiled, derivative_only
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Loss, Params, predict, rss
+from jaxreg.tracing import derivative_only
+
+Linear = Callable[[Array], Array]
+Norm = Callable[[Array], Array]  # of a change in `theta`: 1 at the edge of the tolerance
 
 
-class Problem(NamedTuple):
-    rows: Rows  # as the loss sees them
+@dataclass(frozen=True)
+class Problem(ABC):
     loss: Loss
+    rows: Rows  # as the loss sees them
     ridge: Array
-    scaled: bool
-    factor: Factor
+    row_frame: Frame  # from theta to the parameters that go with `rows`
     frame: Frame  # from theta to the user's parameters
-    view: Frame  # from theta to the parameters that go with `rows`
-    unit: Array  # of the loss, so that a scaled objective does not depend on the units of y
+    loss_unit: Array  # so that a scaled objective does not depend on the units of y
+    y: Array  # in the user's units, with a column for each target
+    factor: Factor
+    scaled: bool
 
-    def objective(self, theta: Array, batch: Rows | None = None) -> Array:
+    def objective(self, theta: Array, batch: Rows | None = None, loss: Loss | None = None) -> Array:
         """The loss plus the ridge penalty. A batch carries its share of the penalty."""
         rows = self.rows if batch is None else batch
-        params = self.view.to_params(theta)
-        penalty = len(rows.X) / len(self.rows.X) * (self.ridge * params.coef * params.coef).sum()
-        return (self.loss(self.like_y(params), *rows) + penalty) / self.unit
+        params = self.params(theta, self.row_frame)
+        share = len(rows.X) / len(self.rows.X)
+        penalty = share * (self.ridge * params.coef * params.coef).sum()
+        return ((loss or self.loss)(params, *rows) + penalty) / self.loss_unit
 
-    def rss(self, theta: Array) -> Array:
-        """The RSS in the data's units."""
-        X, y, weights = self.rows.with_y_in_columns()
-        scale = self.frame.y_scale / self.view.y_scale
-        return rss(Params(*(a * scale for a in self.view.to_params(theta))), X, y * scale, weights)
-
-    def like_y(self, params: Params) -> Params:
-        """Drop the axis of targets if the user's `y` has none."""
+    def params(self, theta: Array, frame: Frame | None = None) -> Params:
+        """The parameters in the user's units, or in those of `frame`."""
+        params = (frame or self.frame).to_params(in_columns(theta))
         return Params(*(a[..., 0] for a in params)) if self.rows.y.ndim == 1 else params
 
-    @property
-    def quadratic(self) -> bool:
-        return self.loss is rss
+    def theta(self, params: Params | None) -> Array:
+        """The inverse of `params`. None stands for zero."""
+        shape = (1 + self.rows.X.shape[1], *self.rows.y.shape[1:])
+        if params is None:
+            return jnp.zeros(shape, self.y.dtype)
+        return self.frame.to_theta(params._replace(coef=in_columns(params.coef))).reshape(shape)
 
-    def radius(self) -> Array:
-        """A rough length for `theta`: one that moves the fitted values by the spread of `y`."""
-        if self.scaled:
-            return jnp.ones_like(self.unit)
-        frame = self.factor.frame
-        row = jnp.hstack([frame.intercept_gain, frame.x_mean, reciprocal(frame.x_gain)])
-        return length(frame.y_scale) * reciprocal(length(row))
-
-    def curvature(self) -> Array:
-        """The largest eigenvalue of the Hessian that the objective has when its loss is `rss`."""
-        factor, frame = self.factor, self.factor.frame
-        root = jnp.pad(factor.root, ((1, 0), (1, 0))).at[0, 0].set(frame.intercept_gain)
-        if not self.scaled:
-            root = root.at[:, 1:].multiply(reciprocal(frame.x_gain)).at[0, 1:].set(frame.x_mean)
-        root = jnp.where(jnp.isfinite(root), root, 0)  # an SVD of inf can hang
-        steepest = jnp.linalg.svd(root, full_matrices=False)[2][0]
-        # The factor gives the direction, and autodiff the curvature along it.
-        v = jnp.zeros_like(factor.theta).at[:, 0].set(steepest)
-        gradient = jax.grad(self._replace(loss=rss).objective)
-        return (v * jax.jvp(gradient, (jnp.zeros_like(v),), (v,))[1]).sum()
-
-
-def pose(
-    rows: Rows,
-    ridge: Array,
-    factor: Factor,
-    loss: Loss = rss,
-    scale: bool = True,
-    transformed: bool = False,
-) -> Problem:
-    """Set up the problem. Only `rss` is known not to mind centred data; other losses get it raw."""
-    d, centre = rows.X.shape[1], scale and loss is rss
-    origin = np.asarray(factor.origin) if isinstance(rows.X, np.ndarray) else factor.origin
-    X = subtract(rows.X, origin[:d] if centre else np.zeros(d, rows.X.dtype))
-    y, frame, view, unit = _frames(rows.y, factor, scale, centre)
-    problem = Problem(Rows(X, y, rows.weights), loss, ridge, scale, factor, frame, view, unit)
-    return _follow_the_data(problem) if transformed and scale else problem
-
-
-@compiled
-def _frames(
-    y: Array, factor: Factor, scale: bool, centre: bool
-) -> tuple[Array, Frame, Frame, Array]:
-    frame, d = factor.frame, len(factor.frame.x_mean)
-    plain, one = frame.identity(), jnp.ones_like(factor.total)
-    if centre:
-        columns = (y.reshape(len(y), -1) - factor.origin[d:] - factor.offset[d:]) / frame.y_scale
-        view = plain._replace(x_mean=factor.offset[:d], x_gain=frame.x_gain)
-        return columns.reshape(y.shape), frame, view, one
-    if scale:  # one scale for all targets, since a user's loss may tie them together
-        frame = frame._replace(y_scale=plain.y_scale * frame.y_scale.max())
-        return y, frame, frame, frame.y_scale[0] ** 2
-    return y, plain, plain, one
-
-
-def _follow_the_data(problem: Problem) -> Problem:
-    """Give the frames the derivatives of the means and spreads that they were computed from."""
-    (X, y, weights), view = problem.rows.with_y_in_columns(), problem.view
-    w = jnp.ones_like(y[:, 0]) if weights is None else weights
-    share = w / w.sum()
-
-    def moments(z: Array) -> tuple[Array, Array]:
-        mean = view.intercept_gain * (share @ z)
-        return derivative_only(mean), (share[:, None] * (z - mean) * (z - mean)).sum(0)
-
-    x_shift, x_variance = moments((X - view.x_mean) * view.x_gain)
-    y_shift, y_variance = moments((y - view.y_mean) / view.y_scale)
-    if problem.factor.wide:
-        x_variance = jnp.where(problem.ridge > 0, x_variance.mean(), x_variance)
-    if not problem.quadratic:
-        y_variance = y_variance.max()
-    x_variance += problem.ridge / w.sum() * view.x_gain * view.x_gain
-    x_growth, y_growth = (jnp.sqrt(1 + derivative_only(v)) for v in (x_variance, y_variance))
-
-    def follow(frame: Frame) -> Frame:
-        return frame._replace(
-            x_mean=frame.x_mean + x_shift * reciprocal(frame.x_gain),
-            x_gain=frame.x_gain / x_growth,
-            y_mean=frame.y_mean + y_shift * frame.y_scale,
-            y_scale=frame.y_scale * y_growth,
+    def fitted(self, theta: Array) -> Array:
+        """The fitted values for `rows`, with a column for each target."""
+        return jnp.asarray(predict(self.params(theta, self.row_frame), self.rows.X)).reshape(
+            self.y.shape
         )
 
-    frame = follow(problem.frame)
-    if not problem.quadratic:
-        return problem._replace(frame=frame, view=frame, unit=frame.y_scale[0] ** 2)
-    y = ((y - y_shift) / y_growth).reshape(problem.rows.y.shape)
-    view = follow(view)._replace(y_mean=view.y_mean, y_scale=view.y_scale)
-    return problem._replace(rows=Rows(X, y, weights), frame=frame, view=view)
+    def residuals(self, theta: Array) -> Array:
+        """In the user's units, with a column for each target."""
+        return (in_columns(self.rows.y) - self.fitted(theta)) * self.row_unit
+
+    def rss(self, theta: Array) -> Array:
+        """In the user's units, and without the penalty."""
+        residuals = self.residuals(theta)
+        w = 1 if self.rows.weights is None else self.rows.weights[:, None]
+        return (w * residuals * residuals).sum()
+
+    @property
+    def row_unit(self) -> Array:
+        """The unit of each target in `rows`."""
+        return self.frame.y_scale / self.row_frame.y_scale
+
+    @property
+    def hessian(self) -> Hessian:
+        """Of the objective, if its loss were `rss`."""
+        return Hessian(self.factor, self.scaled)
+
+    def rss_hessian_times(self, vector: Array) -> Array:
+        gradient = jax.grad(lambda theta: self.objective(theta, loss=rss))
+        return jax.jvp(gradient, (jnp.zeros_like(vector),), (vector,))[1]
+
+    def largest_curvature(self) -> Array:
+        # The factor gives the direction, and autodiff the curvature along it.
+        direction = self.hessian.steepest_direction()
+        vector = jnp.zeros_like(self.factor.theta).at[:, 0].set(direction)
+        return (vector * self.rss_hessian_times(vector)).sum()
+
+    def radius(self) -> Array:
+        if self.scaled:
+            return jnp.ones_like(self.loss_unit)
+        frame = self.factor.frame
+        row = jnp.hstack([frame.intercept_gain, frame.x_mean, reciprocal(frame.x_gain)])
+        return length(self.y_scale()) * reciprocal(length(row))
+
+    @abstractmethod
+    def y_scale(self) -> Array:
+        """What `scale` divides each target by."""
+
+    @abstractmethod
+    def smallest_curvature(self) -> Array:
+        """A bound from below, in the directions that the data determine."""
+
+    @abstractmethod
+    def residual_size(self, theta: Array) -> Array:
+        """For each target, in the user's units."""
+
+    @abstractmethod
+    def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
+        """Whether the way to the optimum has a `norm` of at most 1.
+
+        `flat` says whether the gradient is short enough to pass where curvature shows nothing.
+        """
+
+    @abstractmethod
+    def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
+        """Solve `hessian(x) = vector`, differentiably. `precondition` inverts that of `rss`."""
+
+    @abstractmethod
+    def following_the_data(self) -> Self:
+        """The same problem, whose scaling has the derivatives of the moments that it came from."""
+
+    def _follow_columns(self, frame: Frame) -> Frame:
+        """Give `frame` the derivatives of the means and spreads of the columns of `X`."""
+        own = self.row_frame
+        shift, variance = moments((self.rows.X - own.x_mean) * own.x_gain, self.rows.weights, own)
+        if self.factor.wide:  # a ridge gives them one common scale
+            variance = jnp.where(self.ridge > 0, variance.mean(), variance)
+        total = len(self.y) if self.rows.weights is None else self.rows.weights.sum()
+        variance += self.ridge / total * own.x_gain * own.x_gain
+        return frame._replace(
+            x_mean=frame.x_mean + derivative_only(shift) * reciprocal(frame.x_gain),
+            x_gain=frame.x_gain / jnp.sqrt(1 + derivative_only(variance)),
+        )
+
+
+def in_columns(array: Array) -> Array:
+    return array.reshape(len(array), -1)
+
+
+def moments(values: Array, weights: Array | None, frame: Frame) -> tuple[Array, Array]:
+    """Each column's weighted mean, which is 0 without an intercept, and its variance about it."""
+    w = jnp.ones_like(values[:, :1]) if weights is None else in_columns(weights)
+    share = w / w.sum(0)
+    mean = frame.intercept_gain * (share * values).sum(0)
+    return mean, (share * (values - mean) * (values - mean)).sum(0)

@@ -3,7 +3,15 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from jaxreg.loss import Array, Params
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.arrays import Array
+from jaxreg.errors import JaxregError
+from jaxreg.linalg.refine import Fit
+from jaxreg.loss import Params
+from jaxreg.tracing import compiled
 
 
 class Status(IntEnum):
@@ -17,7 +25,7 @@ class Status(IntEnum):
 
 
 class History(NamedTuple):
-    """A run's path: the start, then an entry for each step, or each pass if it is stochastic."""
+    """A run's path: the start, then an entry for each pass or, if asked, for each step."""
 
     params: Params
     rss: Array
@@ -30,7 +38,7 @@ class Solution(NamedTuple):
     params: Params
     rss: Array  # without the ridge penalty, whatever loss was minimised
     steps: Array
-    status: Array
+    status: Status | Array
     rank: Array  # counts the intercept; less than the number of parameters if the fit is not unique
     passes: Array | None = None
     history: History | None = None
@@ -44,5 +52,19 @@ class Solution(NamedTuple):
         return self.params.coef
 
     @property
-    def ok(self) -> Array:
-        return self.status == Status.CONVERGED
+    def ok(self) -> bool | Array:
+        return self.status == Status.CONVERGED.value
+
+
+class NotConvergedError(JaxregError):
+    """A descent diverged or ran out of steps. `solution` is where it ended."""
+
+    solution: Solution
+
+
+@compiled
+def closed_form_solution(fit: Fit, rank: jax.Array, y_ndim: int) -> Solution:
+    finite = jnp.isfinite(jnp.vstack(fit.params)).all()
+    status = jnp.where(finite, Status.CONVERGED.value, Status.NON_FINITE.value).astype(np.int32)
+    params = Params(*(a[..., 0] for a in fit.params)) if y_ndim == 1 else fit.params
+    return Solution(params, fit.rss, jnp.zeros((), np.int32), status, rank)

@@ -1,108 +1,178 @@
-"""When a run has converged. Both rules judge the gradient on the whole data set."""
+"""When a run ends, and with what status. Every test is of the gradient on all the data."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxreg.engine.problem import Problem
-from jaxreg.linalg.frame import length, length_near, reciprocal
-from jaxreg.loss import Array, rss
+from jaxreg.arrays import Scalar
+from jaxreg.engine import distance
+from jaxreg.engine.inputs import as_number
+from jaxreg.engine.problem import Problem, in_columns
+from jaxreg.engine.solution import Status
+from jaxreg.errors import JaxregError
+from jaxreg.linalg.frame import length
+from jaxreg.tracing import any_member, is_traced
 
-Stop = Callable[[Array, Array, Array], Array]  # of theta, its gradient and that gradient's length
+RUNNING = -1  # a status that no finished run has
+NOT_MEASURED = -1  # a length that no gradient has
+BLOW_UP = 1e6  # times the first gradient; no convergent run overshoots by so much
+FULL_BATCH_RTOL = 1e-10
+MINIBATCH_RTOL = 1e-4
+GRADIENT_ROUNDING = 4  # times eps times the gradient at zero: about the shortest that is reached
+MAX_PASSES = 2**31 - 2  # the count is an int32, and a run this long would take hours
 
 
-def small_gradient(
-    problem: Problem, at_zero: Array, atol: Array, rtol: Array | None, usual: float
-) -> Stop:
-    """The gradient's length is under `atol`, or under `rtol` times its length at zero.
+class Watch(NamedTuple):
+    """What a stop remembers of the gradient's length."""
 
-    With `rtol` unset, `usual` serves, as far as the precision allows. A short gradient can also
-    mean a flat valley, so then the distance that remains to the optimum must be small as well.
+    now: Array
+    at_zero: Array
+    at_start: Array  # or at zero, if that is larger
+    at_last_check: Array  # when the distance to the optimum was last measured
+    window_peak: Array
+    last_window_peak: Array
+    window_end: Array
+
+
+class Run(NamedTuple):
+    """A descent between two passes over the data."""
+
+    params: Array
+    state: Any  # the rule's own
+    passes: Array
+    status: Array
+    watch: Watch
+    visited: Array | None = None  # the iterate after each step of the last pass, if it is wanted
+
+    @property
+    def running(self) -> Array:
+        return self.status == RUNNING
+
+
+def first_run(problem: Problem, params: Array, state: Any, *, from_zero: bool) -> Run:
+    zero, count = jnp.zeros((), params.dtype), jnp.zeros((), np.int32)
+    # From zero, the first pass measures that gradient anyway.
+    at_zero = zero + NOT_MEASURED
+    if not from_zero:
+        at_zero = length(jax.grad(problem.objective)(jnp.zeros_like(params)))
+    watch = Watch(
+        now=zero,
+        at_zero=at_zero,
+        at_start=zero,
+        at_last_check=zero + np.finfo(zero.dtype).max,
+        window_peak=zero,
+        last_window_peak=zero + np.finfo(zero.dtype).max,
+        window_end=count,
+    )
+    return Run(params, state, passes=count, status=count + RUNNING, watch=watch)
+
+
+class SmallGradient(NamedTuple):
+    """The gradient's length is under `atol`, or under `rtol` times its length at zero."""
+
+    atol: Scalar
+    rtol: Scalar
+
+    def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
+        watch = run.watch
+        tolerance = jnp.maximum(self.atol, self.rtol * watch.at_zero)
+        return (watch.now <= tolerance) & (self.atol + self.rtol > 0), watch
+
+
+class NearOptimum(NamedTuple):
+    """The gradient is under `atol`; or it is as short as it gets, and the optimum is near.
+
+    As short as it gets is `rtol` times its length at zero, or where rounding stalls it: its peak
+    over a window of passes is no lower than over the window before. A short gradient can also
+    mean a flat valley or one huge row, so the distance that remains is then measured.
     """
-    if rtol is not None:
-        tolerance = jnp.maximum(atol, rtol * at_zero)
-        return lambda theta, gradient, norm: (norm <= tolerance) & (atol + rtol > 0)
 
-    eps = float(np.finfo(at_zero.dtype).eps)
-    frame, radius, curvature = problem.factor.frame, problem.radius(), problem.curvature()
-    rounding = 2 * eps * curvature
-    if problem.scaled and not problem.quadratic:  # on raw data, offsets cancel in each residual
-        rounding *= 1 + length(
-            jnp.hstack([frame.x_mean * frame.x_gain, frame.y_mean / frame.y_scale])
-        )
+    atol: Scalar
+    rtol: float
 
-    def converged(theta: Array, gradient: Array, norm: Array) -> Array:
-        stiffness, mean_square = _against_rss(problem, theta)
-        pull = 1 if problem.quadratic else jnp.minimum(stiffness, jnp.sqrt(mean_square.sum()))
-        floor = rounding * (pull * radius + stiffness * length_near(theta, radius))
+    def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
+        watch, eps = run.watch, float(np.finfo(gradient.dtype).eps)
+        # If zero is the optimum, the gradient there is itself rounding.
+        usual = jnp.maximum(watch.at_zero, problem.smallest_curvature() * problem.radius())
+        short = watch.now <= jnp.maximum(self.rtol * watch.at_zero, GRADIENT_ROUNDING * eps * usual)
+        peak = jnp.maximum(watch.window_peak, watch.now)
+        window_over = run.passes >= watch.window_end
+        stalled = window_over & (peak >= watch.last_window_peak)
+        # Measuring costs a few passes, so after a miss it waits for the gradient to halve.
+        check = stalled | (short & (watch.now < watch.at_last_check / 2))
 
         def near() -> Array:
-            standard = theta if problem.scaled else frame.to_theta(problem.frame.to_params(theta))
-            remaining = jnp.linalg.norm(problem.factor.solve(_standardised(problem, gradient)))
-            allowed = jnp.sqrt(jnp.maximum(usual, 8 * eps)) * (1 + jnp.linalg.norm(standard))
-            return (norm < atol) | (remaining <= allowed * stiffness)
+            theta = in_columns(run.params)
+            return distance.is_near(problem, theta, gradient, self.rtol, short_gradient=short)
 
-        short = (norm < atol) | (norm <= jnp.maximum(usual * at_zero, floor))
-        return jax.lax.cond(short, near, lambda: short)
-
-    return converged
-
-
-def small_excess(problem: Problem, rtol: Array) -> Stop:
-    """The objective is within a fraction `rtol` of its minimum, by its gradient and curvature."""
-    factor = problem.factor
-    exact_fit = max(1e-12, float(np.finfo(factor.total.dtype).eps))  # where a fraction of 0 is 0
-
-    def converged(theta: Array, gradient: Array, norm: Array) -> Array:
-        pull = _standardised(problem, gradient)
-        excess = (pull * factor.solve(pull)).sum(0)
-        stiffness, mean_square = _against_rss(problem, theta)
-        coef = problem.frame.to_params(theta).coef / factor.frame.y_scale
-        mean_square += stiffness * (problem.ridge / factor.total * coef * coef).sum(0)
-        close = excess * (1 + rtol) <= jnp.maximum(rtol * mean_square, exact_fit * stiffness**2)
-        return close.all() & (rtol > 0)
-
-    return converged
+        watch = watch._replace(
+            at_last_check=jnp.where(check & short, watch.now, watch.at_last_check),
+            window_peak=jnp.where(window_over, 0, peak),
+            last_window_peak=jnp.where(window_over, peak, watch.last_window_peak),
+            window_end=jnp.where(window_over, _next_window_end(run.passes), watch.window_end),
+        )
+        return (watch.now < self.atol) | _only_if(check & run.running, near), watch
 
 
-def _y_ratio(problem: Problem) -> Array:
-    return problem.frame.y_scale / problem.factor.frame.y_scale
+def _next_window_end(passes: Array) -> Array:
+    """Windows grow with the run, so that each outlasts the swings of a slow descent."""
+    return passes + 10 + passes // 4
 
 
-def _standardised(problem: Problem, gradient: Array) -> Array:
-    """The gradient on standardised data, over `2 * total`: `Factor.solve` makes it a distance."""
-    frame = problem.factor.frame
-    if not problem.scaled:
-        slopes = frame.x_gain[:, None] * (gradient[1:] - frame.x_mean[:, None] * gradient[0])
-        gradient = jnp.vstack([gradient[0], slopes])
-    return gradient * _y_ratio(problem) / (2 * problem.factor.total)
+class SmallExcess(NamedTuple):
+    """For minibatches, whose gradient stays noisy: the objective is within `rtol` of its least."""
+
+    rtol: Scalar
+
+    def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
+        flat = run.watch.now <= jnp.sqrt(self.rtol) * run.watch.at_zero
+        theta = in_columns(run.params)
+        close = distance.has_small_excess(problem, theta, gradient, self.rtol, flat=flat)
+        return close & (self.rtol > 0), run.watch
 
 
-def _against_rss(problem: Problem, theta: Array) -> tuple[Array, Array]:
-    """How hard the loss pulls, as a multiple of `rss`, and each target's mean square pull.
+def _only_if(wanted: Array, test: Callable[[], Array]) -> Array:
+    return wanted & jax.lax.cond(any_member(wanted), test, lambda: jnp.zeros((), bool))
 
-    A row's pull is half the loss's derivative in its `y`: for `rss`, its weighted residual.
-    """
-    X, y, weights = problem.rows
-    params, total = problem.view.to_params(theta), problem.factor.total
-    w = 1.0 if weights is None else weights[:, None]
-    per_standard_y = _y_ratio(problem) / problem.view.y_scale
 
-    def pull(loss: Callable[..., Array]) -> Array:
-        slope = jax.grad(loss, 2)(problem.like_y(params), X, y, weights)
-        return slope.reshape(len(y), -1) * per_standard_y / 2
+class Stop(NamedTuple):
+    test: SmallGradient | NearOptimum | SmallExcess
+    max_passes: np.int32  # a NumPy number is traced, so a new limit compiles nothing
 
-    def mean_square(pulls: Array) -> Array:
-        return (pulls * reciprocal(w) * pulls).sum(0) / total
+    def judge(self, problem: Problem, run: Run, gradient: Array) -> Run:
+        """Give `run` the status that its `gradient` calls for. One that has ended keeps its own."""
+        gradient = in_columns(jax.lax.stop_gradient(gradient))
+        now, first, watch = length(gradient), run.passes == 0, run.watch
+        at_zero = jnp.where(watch.at_zero == NOT_MEASURED, now, watch.at_zero)
+        at_start = jnp.where(first, jnp.maximum(now, at_zero), watch.at_start)
+        run = run._replace(watch=watch._replace(now=now, at_zero=at_zero, at_start=at_start))
+        arrived, watch = self.test.arrived(problem, run, gradient)
 
-    plain = pull(rss)
-    if problem.quadratic:
-        return jnp.ones_like(total), mean_square(plain)
-    own = pull(problem.loss)
-    own = jnp.where(jnp.isfinite(own).all() & own.any(), own, plain)  # if it is not smooth in y
-    # A geometric mean, which neither an outlier nor a row on a kink can dominate.
-    ratio = abs(own * reciprocal(plain))
-    logs = jnp.log(jnp.where(ratio > 0, ratio, 1))
-    return jnp.exp(logs.sum() / (ratio > 0).sum().clip(min=1).astype(logs.dtype)), mean_square(own)
+        finite = jnp.isfinite(now) & jnp.isfinite(at_start) & jnp.isfinite(run.params).all()
+        status = jnp.where(run.passes >= self.max_passes, Status.MAX_STEPS.value, RUNNING)
+        status = jnp.where(
+            (now > BLOW_UP * at_start) & (at_start > 0), Status.DIVERGED.value, status
+        )
+        status = jnp.where(arrived, Status.CONVERGED.value, status)
+        broken = jnp.where(first, Status.NON_FINITE.value, Status.DIVERGED.value)
+        status = jnp.where(finite, status, broken).astype(np.int32)
+        return run._replace(status=jnp.where(run.running, status, run.status), watch=watch)
+
+
+def choose_stop(
+    *, atol: Scalar, rtol: Scalar | None, default_rtol: float, max_passes: int, minibatches: bool
+) -> Stop:
+    atol = as_number("atol", atol)
+    rtol = None if rtol is None else as_number("rtol", rtol)
+    limit = np.int32(min(max_passes, MAX_PASSES))
+    if minibatches:
+        if not is_traced(atol) and atol:
+            raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
+        return Stop(SmallExcess(MINIBATCH_RTOL if rtol is None else rtol), limit)
+    if rtol is None:
+        return Stop(NearOptimum(atol, default_rtol), limit)
+    return Stop(SmallGradient(atol, rtol), limit)

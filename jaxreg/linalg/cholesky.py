@@ -5,14 +5,16 @@ import operator
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from jaxreg.linalg import doubled
 from jaxreg.linalg.factor import Factor, data_noise, standardise
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.rows import Rows, fold
-from jaxreg.loss import Array
 from jaxreg.tracing import compiled
+
+MAX_NOISE_SHARE = 0.01  # of any direction's variance that rounding the data may account for
 
 
 def cholesky_factor(
@@ -20,6 +22,19 @@ def cholesky_factor(
 ) -> tuple[Array, Factor]:
     """Whether the factor's error is over `limit`, and the factor."""
     return _factor(gram_matrix(rows, origin), origin, rows.X.shape[1], ridge, intercept, limit)
+
+
+def triangle_of(factor: Factor) -> np.ndarray:
+    """A triangle with the RSS that QR's would give, from a Cholesky factor with no ridge."""
+    f = jax.tree.map(np.asarray, factor)
+    x_spread, y_scale = f.spread[: len(f.root)], f.frame.y_scale
+    centred = np.block(
+        [
+            [f.root * x_spread, f.root @ f.theta[1:] * y_scale],
+            [np.zeros((len(y_scale), len(x_spread))), np.diag(np.sqrt(f.unexplained) * y_scale)],
+        ]
+    )
+    return np.sqrt(f.total) * np.vstack([np.r_[1, f.offset], np.pad(centred, ((0, 0), (1, 0)))])
 
 
 def gram_matrix(rows: Rows, origin: Array) -> Array:
@@ -85,14 +100,12 @@ def _factor(
     squares = (
         variance + (info.eps * mean) ** 2 + jnp.pad(jnp.full(d, ridge / total), (0, len(mean) - d))
     )
-    trusted = (
-        (error.sum() <= limit)
-        & (squares > info.tiny / info.eps).all()  # no underflow
-        & (squares < np.inf).all()
-        & (data_noise(frame) ** 2 @ jnp.diag(inverse) < 0.01)  # not collinear up to rounding
-    )
+    accurate = error.sum() <= limit
+    in_range = ((squares > info.tiny / info.eps) & (squares < np.inf)).all()
+    independent = data_noise(frame) ** 2 @ jnp.diag(inverse) < MAX_NOISE_SHARE
+    trusted = accurate & in_range & independent
     basis = eye * varies.astype(gram.dtype)
-    return ~trusted, Factor(
+    factor = Factor(
         total=total,
         origin=origin,
         offset=offset,
@@ -101,9 +114,12 @@ def _factor(
         root=lower.T @ basis,
         basis=basis,
         whiten=whiten,
-        beyond=jnp.zeros_like(total),
+        ridge_inverse=jnp.zeros_like(total),
         rank=varies.sum(dtype=np.int32) + int(intercept),
         error=error,
         theta=jnp.pad(slopes, ((1, 0), (0, 0))),
         unexplained=unexplained.clip(min=0),
     )
+    if jax.config.jax_debug_nans:  # a factor that QR is about to replace is no fault
+        factor = jax.tree.map(lambda a: jnp.where(trusted, a, jnp.nan_to_num(a)), factor)
+    return ~trusted, factor

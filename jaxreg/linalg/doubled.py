@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-from jaxreg.loss import Array
+from jax import Array
 
 Pair = tuple[Array, Array]
 

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxreg.linalg.frame import Frame, reciprocal
-from jaxreg.loss import Array
+from jaxreg.linalg.frame import Frame, length, reciprocal
+from jaxreg.tracing import compiled
+
+RSS_RTOL = 1e-11
 
 
 class Factor(NamedTuple):
@@ -23,7 +26,7 @@ class Factor(NamedTuple):
     root: Array  # root.T @ root is C, less the ridge if the data are wide
     basis: Array  # orthonormal columns that span the directions which the data determine
     whiten: Array  # whiten @ whiten.T inverts C in those directions
-    beyond: Array  # the inverse of C in all others: 0, unless a ridge holds wide data in place
+    ridge_inverse: Array  # that of C in all others: 0, unless a ridge holds wide data in place
     rank: Array
     error: Array  # for each coefficient, an estimate of the relative error of a solve
     theta: Array  # the solution, before any refinement
@@ -32,8 +35,8 @@ class Factor(NamedTuple):
     def solve(self, v: Array) -> Array:
         """Apply the inverse Hessian, times `2 * total`, to an array shaped like `theta`."""
         slopes = self.whiten @ (self.whiten.T @ v[1:])
-        if self.wide:  # project twice, since `beyond` magnifies what rounding leaves of the first
-            slopes += self.beyond * self.undetermined(self.undetermined(v))[1:]
+        if self.wide:  # project twice, as the inverse magnifies what rounding leaves of the first
+            slopes += self.ridge_inverse * self.undetermined(self.undetermined(v))[1:]
         return jnp.vstack([self.frame.intercept_gain * v[0], slopes])
 
     def undetermined(self, v: Array) -> Array:
@@ -55,6 +58,14 @@ def standardise(mean: Array, spread: Array, d: int, ridge_spread: Array, interce
     y_scale = jnp.where(is_constant(spread[d:], mean[d:]), abs(mean[d:]), spread[d:])
     y_scale = jnp.where(y_scale == 0, 1, y_scale)
     return Frame(mean[:d], x_gain, mean[d:], y_scale, jnp.asarray(intercept, mean.dtype))
+
+
+@compiled
+def rss_is_rough(factor: Factor) -> Array:
+    """The factor's RSS is a difference of two large sums, which cancel when the fit is close."""
+    eps = float(np.finfo(factor.theta.dtype).eps)
+    error = eps * (1 + length(factor.theta, 0)) ** 2
+    return (error > max(RSS_RTOL, 256 * eps) * factor.unexplained).any()
 
 
 def is_constant(spread: Array, mean: Array) -> Array:

@@ -1,13 +1,15 @@
 """Choose between the fast factor and the careful one."""
 
 import numpy as np
+from jax import Array
 
-from jaxreg.linalg.cholesky import cholesky_factor
-from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.cholesky import cholesky_factor, triangle_of
+from jaxreg.linalg.factor import Factor, rss_is_rough
 from jaxreg.linalg.qr import qr_factor, triangle
 from jaxreg.linalg.rows import Rows, rough_mean
-from jaxreg.loss import Array
 from jaxreg.tracing import compiled, repeat_while
+
+ACCURATE = 1e-12  # the error allowed a float64 factor whose solution will not be refined
 
 
 def factorise(rows: Rows, ridge: Array, intercept: bool, limit: float | None = None) -> Factor:
@@ -23,6 +25,14 @@ def factorise(rows: Rows, ridge: Array, intercept: bool, limit: float | None = N
 
     limit = limit or float(np.finfo(rows.X.dtype).eps) ** 0.5
     return repeat_while(careful, rows, *cholesky_factor(rows, origin, ridge, intercept, limit))
+
+
+def accurate_triangle(rows: Rows, origin: Array) -> np.ndarray:
+    """QR's triangle of NumPy rows, by Cholesky where that is as good: it is ten times as fast."""
+    rough, factor = cholesky_factor(rows, origin, 0.0, True, ACCURATE)
+    if rough or rss_is_rough(factor) or not np.all(factor.frame.x_gain):
+        return np.array(triangle(rows, origin))
+    return triangle_of(factor)
 
 
 def find_origin(rows: Rows, intercept: bool) -> Array:

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import Array
 
-from jaxreg.loss import Array, Params
+from jaxreg.loss import Params
 
 
 class Frame(NamedTuple):
@@ -24,6 +25,10 @@ class Frame(NamedTuple):
         coef = theta[1:] * self.x_gain[:, None] * self.y_scale
         level = self.y_mean + self.intercept_gain * theta[0] * self.y_scale
         return Params(level - self.x_mean @ coef, coef)
+
+    def to_change(self, step: Array) -> Params:
+        """How the parameters change when `theta` changes by `step`."""
+        return self._replace(y_mean=jnp.zeros_like(self.y_mean)).to_params(step)
 
     def to_theta(self, params: Params) -> Array:
         level = params.intercept + self.x_mean @ params.coef - self.y_mean
@@ -47,9 +52,3 @@ def length(x: Array, axis: int | None = None) -> Array:
     largest = abs(x).max(axis, keepdims=True, initial=0)
     squares = ((x * reciprocal(largest)) ** 2).sum(axis)
     return largest.reshape(squares.shape) * jnp.sqrt(jnp.where(squares == 0, 1, squares))
-
-
-def length_near(x: Array, usual: Array) -> Array:
-    """A cheaper `length` for inner loops, where its rough size is known."""
-    unit = jnp.where(usual > 0, usual, 1)
-    return unit * jnp.linalg.norm(x / unit)

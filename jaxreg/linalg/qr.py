@@ -7,12 +7,12 @@ into one. That serves blocks, shards and files larger than memory alike.
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxreg.linalg.cholesky import weighted_columns
 from jaxreg.linalg.factor import Factor, data_noise, standardise
 from jaxreg.linalg.frame import length, reciprocal
 from jaxreg.linalg.rows import Rows, fold
-from jaxreg.loss import Array
 from jaxreg.tracing import compiled
 
 
@@ -67,14 +67,14 @@ def qr_factor(R: Array, origin: Array, n: float, d: int, ridge: Array, intercept
 
     # A direction is undetermined if rounding, of the data or of ours, can account for it.
     our_noise = (16 + len(s) / 4 + n**0.5 / 8) * float(eps) * s[0]
-    stiffness = jnp.hypot(s, floor)
-    keep = stiffness > our_noise + length(Vt * data_noise(frame), 1)
+    singular = jnp.hypot(s, floor)  # the singular values with the ridge
+    keep = singular > our_noise + length(Vt * data_noise(frame), 1)
     held = floor > our_noise
     if wide:  # on a common scale, a column in huge units can drown the others in rounding
         smallest = jnp.where(Z.any(0), length(Z, 0), np.inf).min()
         finite &= held | (ridge == 0) | (our_noise < 0.01 * smallest)
     basis = Vt.T * keep.astype(R.dtype) * (frame.x_gain > 0).astype(R.dtype)[:, None]
-    inverse = reciprocal(jnp.where(keep, stiffness, 0))
+    inverse = reciprocal(jnp.where(keep, singular, 0))
     slopes = basis @ ((s * inverse**2)[:, None] * (U[: len(y)].T @ y))
     return Factor(
         total=total,
@@ -85,7 +85,7 @@ def qr_factor(R: Array, origin: Array, n: float, d: int, ridge: Array, intercept
         root=s[:, None] * Vt,
         basis=basis,
         whiten=basis * inverse,
-        beyond=reciprocal(jnp.where(held, floor**2, 0)),
+        ridge_inverse=reciprocal(jnp.where(held, floor**2, 0)),
         rank=jnp.where(held, d, keep.sum(dtype=np.int32)) + int(intercept),
         error=jnp.full(d, our_noise * inverse.max(), R.dtype),
         theta=jnp.pad(jnp.where(finite, slopes, np.nan), ((1, 0), (0, 0))),

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxreg.linalg import doubled
-from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.factor import Factor, rss_is_rough
 from jaxreg.linalg.frame import length
 from jaxreg.linalg.rows import Rows, fold
-from jaxreg.loss import Array, Params, rss
+from jaxreg.loss import Params, rss
 from jaxreg.tracing import compiled, repeat_while
 
 MAX_REFINEMENTS = 6
@@ -22,7 +23,7 @@ MAX_REFINEMENTS = 6
 
 class Fit(NamedTuple):
     params: Params
-    slack: Array  # what rounding the parameters took from the level of the fitted values
+    level_low: Array  # the low part of the fitted values' level, which rounding `params` lost
     rss: Array
     error: Array  # an estimate of the relative error of the worst parameter
     rss_is_rough: Array
@@ -56,11 +57,11 @@ def first_fit(factor: Factor, always: bool) -> tuple[Array, Fit]:
     # A parameter near zero is judged against the residuals, since its own digits mean nothing.
     values = jnp.vstack([params.intercept / frame.y_scale, theta[1:]])
     error = (errors / jnp.maximum(abs(values), jnp.sqrt(factor.unexplained).clip(min=eps))).max()
-    # The factor's RSS is a difference of two large sums, which cancel when the fit is close.
-    rss_is_rough = (eps * size**2 > max(1e-11, 256 * eps) * factor.unexplained).any()
     total = factor.total * (factor.unexplained * frame.y_scale * frame.y_scale).sum()
     needed = (always | (error > max(2e-13, 256 * eps))) & jnp.isfinite(error)
-    return needed, Fit(params, 0 * size, total, error, rss_is_rough, jnp.zeros((), np.int32))
+    return needed, Fit(
+        params, 0 * size, total, error, rss_is_rough(factor), jnp.zeros((), np.int32)
+    )
 
 
 def _units(factor: Factor) -> tuple[Array, Array]:
@@ -76,15 +77,17 @@ def _residual_sums(block: Rows, fit: Fit, factor: Factor) -> doubled.Pair:
     centred, lost = doubled.two_sum(X, -factor.origin[: X.shape[1]])
 
     def one_target(target: tuple[Array, Array, Array, Array]) -> doubled.Pair:
-        y, slack, intercept, coef = target
-        r = doubled.add(doubled.add((y, 0), (-intercept, -slack)), doubled.dot(X, -coef[None], 1))
+        y, level_low, intercept, coef = target
+        r = doubled.add(
+            doubled.add((y, 0), (-intercept, -level_low)), doubled.dot(X, -coef[None], 1)
+        )
         high, low = doubled.multiply(w, r[0])
         low += w * r[1]
         columns = jnp.column_stack([jnp.ones_like(y), centred, r[0]])
         small = low @ columns + jnp.pad(high @ lost, 1)
         return doubled.add(doubled.dot(columns, high[:, None], 0), (small, 0))
 
-    targets = jax.tree.map(lambda a: (a / y_unit).T, (y, fit.slack, *fit.params))
+    targets = jax.tree.map(lambda a: (a / y_unit).T, (y, fit.level_low, *fit.params))
     return jax.lax.map(one_target, targets)
 
 
@@ -95,19 +98,19 @@ def _correct(fit: Fit, sums: doubled.Pair, factor: Factor, ridge: Array) -> tupl
     moments = sums[0].T  # small near the optimum, so they can be rounded now
     centred = moments[1:-1] - factor.offset[: len(coef), None] * moments[0]
     shrink = ridge / w_unit * (coef / y_unit)
-    pull = jnp.vstack([moments[0], gain * (centred - shrink)])
-    step = factor.solve(pull) * (w_unit / factor.total)
+    downhill = jnp.vstack([moments[0], gain * (centred - shrink)])
+    step = factor.solve(downhill) * (w_unit / factor.total)
 
-    slopes, level = gain * step[1:], fit.slack + y_unit * step[0]
+    slopes, level = gain * step[1:], fit.level_low + y_unit * step[0]
     new = Params(intercept + (level - y_unit * (frame.x_mean @ slopes)), coef + y_unit * slopes)
-    slack = level - (new.intercept - intercept) - frame.x_mean @ (new.coef - coef)
-    fall = (step * pull).sum(0) + (slopes * (2 * shrink + ridge / w_unit * slopes)).sum(0)
+    level_low = level - (new.intercept - intercept) - frame.x_mean @ (new.coef - coef)
+    fall = (step * downhill).sum(0) + (slopes * (2 * shrink + ridge / w_unit * slopes)).sum(0)
     total = w_unit * ((moments[-1] - fall).clip(min=0) * y_unit * y_unit).sum()
     # A step multiplies the error by that of a solve. A wrong level also leaks into the slopes,
     # through the rounding of the means.
     error = fit.error * factor.error.sum() + eps * abs(step[0]).max() * (factor.whiten**2).sum()
     again = (error > eps / 16) & (fit.refinements + 1 < MAX_REFINEMENTS)
-    return again, Fit(new, slack, total, error, jnp.zeros((), bool), fit.refinements + 1)
+    return again, Fit(new, level_low, total, error, jnp.zeros((), bool), fit.refinements + 1)
 
 
 @compiled

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.loss import Array
+from jaxreg.arrays import Array
 
 T = TypeVar("T")
 # One thread copies its block to JAX while another computes. Threads start on first use.
@@ -63,14 +63,12 @@ def rough_mean(rows: Rows) -> tuple[Array, Array]:
     return (share * X).sum((0, 1)), (share * y).sum((0, 1))
 
 
-def subtract(X: Array, origin: Array) -> Array:
-    """`X - origin`, on the host into 64-byte aligned memory, which JAX then need not copy."""
-    if not isinstance(X, np.ndarray):
-        return X - origin
+def subtract(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
+    """`X - origin`, into 64-byte aligned memory, which JAX then need not copy."""
     room = np.empty(X.size + 8)
     start = -room.ctypes.data % 64 // 8
     with np.errstate(all="ignore"):  # the solver reports what is not finite
-        return np.subtract(X, np.asarray(origin), out=room[start : start + X.size].reshape(X.shape))
+        return np.subtract(X, origin, out=room[start : start + X.size].reshape(X.shape))
 
 
 def _fold_on_host(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, args: Any) -> T:

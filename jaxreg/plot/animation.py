@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
-from jaxreg.loss import Array
+from jaxreg.arrays import Array
 from jaxreg.plot import style
 from jaxreg.plot.data import lines
 from jaxreg.plot.landscape import contours, path_of

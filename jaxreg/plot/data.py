@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from jaxreg.loss import Array, Params, predict
+from jaxreg.arrays import Array
+from jaxreg.loss import Params, predict
 from jaxreg.plot import style
 from jaxreg.tables import Model
 

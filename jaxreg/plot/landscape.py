@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxreg.loss import Array
+from jaxreg.arrays import Array
 from jaxreg.plot import style
 from jaxreg.solvers import Solution, Status, least_squares
 from jaxreg.theory import analyse

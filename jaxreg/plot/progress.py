@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxreg.loss import Array
+from jaxreg.arrays import Array
 from jaxreg.plot import style
 from jaxreg.solvers import Solution, Status, gradient_descent, least_squares
 from jaxreg.theory import analyse

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from jaxreg.arrays import Array
 from jaxreg.errors import JaxregError
-from jaxreg.loss import Array
 from jaxreg.solvers import History, Solution
 from jaxreg.tables.names import printable
 

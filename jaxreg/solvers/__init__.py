@@ -4,6 +4,7 @@ from jaxreg.engine.solution import History, Solution, Status
 from jaxreg.solvers.chunks import least_squares_from_chunks
 from jaxreg.solvers.gradient_descent import gradient_descent
 from jaxreg.solvers.least_squares import least_squares
+from jaxreg.solvers.minimise import minimise
 from jaxreg.solvers.optax_descent import optax_descent
 from jaxreg.solvers.sgd import sgd
 
@@ -14,6 +15,7 @@ __all__ = [
     "gradient_descent",
     "least_squares",
     "least_squares_from_chunks",
+    "minimise",
     "optax_descent",
     "sgd",
 ]

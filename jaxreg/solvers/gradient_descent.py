@@ -1,57 +1,53 @@
 """Gradient descent, with optional momentum."""
 
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax import Array
 
-from jaxreg.engine.driver import Plan, descend
-from jaxreg.engine.inputs import check_count
-from jaxreg.engine.loop import Advance, State
-from jaxreg.engine.problem import Problem
-from jaxreg.engine.solution import Solution, Status
-from jaxreg.engine.step_sizes import follow_curvature, safe_step
-from jaxreg.loss import Array, Loss, Params, rss
+from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.engine import messages
+from jaxreg.engine.history import HistoryOption
+from jaxreg.engine.inputs import as_number, as_rows
+from jaxreg.engine.objective import Objective
+from jaxreg.engine.rules import Rule
+from jaxreg.engine.solution import NotConvergedError, Solution
+from jaxreg.linalg.frame import length, reciprocal
+from jaxreg.loss import Loss, Params, rss
+from jaxreg.solvers.minimise import minimise
+
+FIRST_MOVE = 0.01  # of the radius, where the curvature is not yet known
 
 
-def _rule(
-    problem: Problem, start: Array, momentum: Array, step_size: Array | None = None
-) -> tuple[Any, Advance]:
-    gradient_of_loss = jax.grad(problem.objective)
-    # The curvature of `rss` is the same everywhere. That of a user's loss has to be tracked.
-    adapt = step_size is None and not problem.quadratic
+class GradientDescent(NamedTuple):
+    step_size: Scalar
+    momentum: Scalar
 
-    def step(state: State) -> State:
-        params, gradient, steps, (velocity, step_size, growth) = state
-        velocity = momentum * velocity + gradient
-        params = params - step_size * velocity
-        new_gradient = gradient_of_loss(params)
-        if adapt:
-            step_size, growth = follow_curvature(
-                step_size, growth, velocity, new_gradient - gradient
-            )
-        return State(params, new_gradient, steps + 1, (velocity, step_size, growth))
+    def init(self, loss: Objective, params: Array) -> Array:
+        return jnp.zeros_like(params)
 
-    first = safe_step(problem, start) if step_size is None else step_size
-    return (jnp.zeros_like(start), first, jnp.ones_like(first)), step
+    def step(self, loss: Objective, params: Array, velocity: Array) -> tuple[Array, Array]:
+        gradient = jax.grad(loss)(params)
+        velocity = self.momentum * velocity + gradient
+        return params - self.step_size * velocity, velocity
 
 
 def gradient_descent(
-    X: Array,
-    y: Array,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
-    step_size: Array | None = None,
-    momentum: Array = 0.0,
+    step_size: Scalar | None = None,
+    momentum: Scalar = 0.0,
     scale: bool = True,
-    atol: Array = 0.0,
-    rtol: Array | None = None,
+    atol: Scalar = 0.0,
+    rtol: Scalar | None = None,
     max_steps: int = 100_000,
     init: Params | None = None,
     loss: Loss = rss,
-    history: bool = False,
-    weights: Array | None = None,
-    ridge: Array = 0.0,
+    history: HistoryOption = False,
+    weights: ArrayLike | None = None,
+    ridge: Scalar = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
@@ -59,31 +55,103 @@ def gradient_descent(
 
     With `scale`, the steps are taken on standardised data. The run stops when the gradient's
     length is under `atol`, or under `rtol` times its length at zero. With `rtol` unset it goes on
-    to 1e-10, or as far as the precision allows.
+    to 1e-10, or as far as the precision allows, and checks that the optimum is near.
 
     >>> gradient_descent([0, 1, 2], [1, 3, 5]).coef.round(6)
     array([2.])
     """
+    momentum = as_number("momentum", momentum)
+    rule: Rule
+    if step_size is not None:
+        rule = GradientDescent(as_number("step_size", step_size), momentum)
+    elif loss is rss:
+        rule = WithSafeStep(momentum)
+    else:
+        rule = WithAdaptiveStep(momentum)
 
-    def advice(solution: Solution, facts: dict[str, Array]) -> str:
-        step_size, curvature = facts["step_size"], facts["curvature"]
-        limit = 2 * (1 + facts["momentum"]) / curvature if curvature else np.inf
-        if step_size is not None and loss is rss and step_size > limit:
-            return (
-                f"gradient descent diverges: step_size {step_size:.3g} is above this problem's "
-                f"limit of {limit:.3g}; lower it or leave it unset"
-            )
-        if solution.status == Status.DIVERGED:
-            return (
-                f"gradient descent diverged at step {solution.steps}; lower step_size or momentum"
-            )
-        return (
-            f"gradient descent had not converged after max_steps={max_steps}; raise max_steps, "
-            f"{'add momentum' if scale else 'set scale=True'}, or use least_squares"
+    try:
+        return minimise(
+            rule,
+            X,
+            y,
+            scale=scale,
+            atol=atol,
+            rtol=rtol,
+            max_steps=max_steps,
+            init=init,
+            loss=loss,
+            history=history,
+            weights=weights,
+            ridge=ridge,
+            intercept=intercept,
+            throw=throw,
         )
+    except NotConvergedError as error:
+        if step_size is not None and loss is rss:
+            messages.check_stable(
+                as_rows(X, y, weights),
+                step_size,
+                momentum,
+                ridge=as_number("ridge", ridge),
+                intercept=bool(intercept),
+                scale=bool(scale),
+            )
+        raise messages.not_converged(
+            error.solution,
+            diverged="gradient descent diverged at step {steps}; lower step_size or momentum",
+            out_of_steps=f"gradient descent had not converged after max_steps={max_steps}; raise "
+            f"max_steps, {'add momentum' if scale else 'set scale=True'}, or use least_squares",
+        ) from None
 
-    plan = Plan(
-        _rule, loss, intercept, scale, history, throw, check_count("max_steps", max_steps, 0)
-    )
-    numbers = dict(step_size=step_size, momentum=momentum, atol=atol, rtol=rtol, ridge=ridge)
-    return descend(plan, (X, y, weights), init, numbers, {}, advice)
+
+class WithSafeStep(NamedTuple):
+    """The default step for `rss`: 1 over the largest curvature, which is half the stable limit."""
+
+    momentum: Scalar
+
+    def init(self, loss: Objective, params: Array) -> tuple[Array, Array]:
+        return reciprocal(loss.largest_curvature()), jnp.zeros_like(params)
+
+    def step(
+        self, loss: Objective, params: Array, state: tuple[Array, Array]
+    ) -> tuple[Array, tuple[Array, Array]]:
+        step_size, velocity = state
+        params, velocity = GradientDescent(step_size, self.momentum).step(loss, params, velocity)
+        return params, (step_size, velocity)
+
+
+class LastStep(NamedTuple):
+    size: Array
+    growth: Array  # of `size` over the one before
+    gradient: Array
+    velocity: Array
+
+
+class WithAdaptiveStep(NamedTuple):
+    """The default step for another loss follows the curvature that the last step crossed.
+
+        curvature = |change in gradient| / |change in params|
+        step_size = min(1 / (2 * curvature), sqrt(1 + last_growth) * last_step_size)
+
+    That is Malitsky and Mishchenko's step (2020), which is for plain descent. With momentum, a
+    step that grows also speeds up the past gradients. Holding its growth under `1 / momentum`
+    lets that add less energy than the velocity's decay takes away.
+    """
+
+    momentum: Scalar
+
+    def init(self, loss: Objective, params: Array) -> LastStep:
+        gradient = jax.grad(loss)(params)
+        cautious = FIRST_MOVE * loss.radius() * reciprocal(length(gradient))
+        return LastStep(cautious, jnp.zeros_like(cautious), gradient, jnp.zeros_like(params))
+
+    def step(self, loss: Objective, params: Array, last: LastStep) -> tuple[Array, LastStep]:
+        gradient = jax.grad(loss)(params)
+        speed = length(last.velocity)
+        bend = length(gradient - last.gradient) * reciprocal(speed)  # curvature times `last.size`
+        shrink = jnp.maximum(jnp.maximum(2 * bend, (1 + last.growth) ** -0.5), self.momentum)
+        growth = jnp.where(speed > 0, 1 / shrink, 1)
+        step_size = growth * last.size
+        rule = GradientDescent(step_size, self.momentum)
+        params, velocity = rule.step(loss, params, last.velocity)
+        return params, LastStep(step_size, growth, gradient, velocity)

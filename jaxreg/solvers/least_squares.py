@@ -1,26 +1,28 @@
 """The closed form: centre, scale, factor, solve, refine."""
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
-from jaxreg.engine.boundary import solve
+from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.engine.boundary import admit
 from jaxreg.engine.derivatives import at_optimum
-from jaxreg.engine.problem import pose
-from jaxreg.engine.solution import Solution, Status
+from jaxreg.engine.inputs import as_number
+from jaxreg.engine.rss_problem import rss_problem
+from jaxreg.engine.solution import Solution, closed_form_solution
+from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import factorise
-from jaxreg.linalg.refine import Fit, refine
+from jaxreg.linalg.refine import refine
 from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Array, Params
-from jaxreg.tracing import compiled, derivative_only, under_transform
+from jaxreg.tracing import with_derivatives_of, without_derivatives
+
+SMALL = 2**18  # cells times targets; refining one problem of this size takes no time
 
 
 def least_squares(
-    X: Array,
-    y: Array,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
-    weights: Array | None = None,
-    ridge: Array = 0.0,
+    weights: ArrayLike | None = None,
+    ridge: Scalar = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
@@ -33,37 +35,32 @@ def least_squares(
     >>> print(line.intercept, line.coef)
     1.0 [2.]
     """
-    settings = {"intercept": bool(intercept), "transformed": under_transform()}
-    return solve(
-        _closed_form, (X, y, weights), {"ridge": ridge}, settings, throw=throw, recentre=intercept
-    )
+    data = admit(X, y, weights, recentre=intercept)
+    ridge = data.cast(as_number("ridge", ridge))
+    method = _differentiable if data.transformed else _eager
+    solution = data.run(method, data.rows, ridge, bool(intercept))
+    return data.deliver(solution, options=ridge, throw=throw)
 
 
-def _closed_form(
-    given: Rows, init: None, ridge: Array, intercept: bool, transformed: bool
-) -> tuple[Solution, None]:
-    rows, fixed_ridge = given.with_y_in_columns(), ridge
-    if transformed:  # derivatives come from the optimum's own equation, not through the algebra
-        rows, fixed_ridge = jax.lax.stop_gradient((rows, ridge))
-
-    factor = factorise(rows, fixed_ridge, intercept)  # centre, scale, factor, solve
-    # Refining one small problem takes no time. Refining each of thousands under vmap would.
-    always = not transformed and rows.X.size * rows.y.shape[1] <= 2**18
-    fit = refine(rows, factor, fixed_ridge, always)
-
-    if transformed:
-        problem = pose(given, ridge, factor, transformed=True)
-        params, rss = at_optimum(problem, factor.frame.to_theta(fit.params).at[0].set(0))
-        fit = fit._replace(
-            params=jax.tree.map(lambda a, b: a + derivative_only(b), fit.params, params),
-            rss=fit.rss + derivative_only(rss),
-        )
-    return as_solution(fit, factor.rank, given.y.ndim), None
+def _solve(
+    rows: Rows, ridge: jax.Array, intercept: bool, always_refine: bool
+) -> tuple[Solution, Factor]:
+    columns = rows.with_y_in_columns()
+    factor = factorise(columns, ridge, intercept)  # centre, scale, factor, solve
+    fit = refine(columns, factor, ridge, always_refine)
+    return closed_form_solution(fit, factor.rank, rows.y.ndim), factor
 
 
-@compiled
-def as_solution(fit: Fit, rank: Array, y_ndim: int) -> Solution:
-    finite = jnp.isfinite(jnp.vstack(fit.params)).all()
-    status = jnp.where(finite, Status.CONVERGED.value, Status.NON_FINITE.value).astype(np.int32)
-    params = Params(*(a[..., 0] for a in fit.params)) if y_ndim == 1 else fit.params
-    return Solution(params, fit.rss, jnp.zeros((), np.int32), status, rank)
+def _eager(rows: Rows, ridge: jax.Array, intercept: bool) -> Solution:
+    small = rows.X.shape[1] * rows.y.size <= SMALL
+    return _solve(rows, ridge, intercept, always_refine=small)[0]
+
+
+def _differentiable(rows: Rows, ridge: jax.Array, intercept: bool) -> Solution:
+    """The derivatives come from the optimum's own equation, and not through the algebra."""
+    # Under `vmap` there may be thousands of small problems, so only those in need are refined.
+    solution, factor = _solve(*without_derivatives((rows, ridge)), intercept, always_refine=False)
+    problem = rss_problem(rows, ridge, factor, scale=True).following_the_data()
+    theta = problem.theta(solution.params).at[0].set(0)  # centred data need no intercept
+    params, rss = with_derivatives_of(at_optimum(problem, theta), (solution.params, solution.rss))
+    return solution._replace(params=params, rss=rss)

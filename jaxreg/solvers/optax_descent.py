@@ -1,76 +1,65 @@
-"""Any optax optimizer, on the same loss and in the same loop."""
+"""Any optax optimizer as a rule, on the same loss and in the same loop."""
 
-import math
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from jaxreg.engine.batches import check_sampling, sweep
-from jaxreg.engine.driver import Plan, descend
-from jaxreg.engine.inputs import as_rows, check_count
-from jaxreg.engine.loop import Advance, State
-from jaxreg.engine.problem import Problem
-from jaxreg.engine.solution import Solution, Status
+from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.engine import messages
+from jaxreg.engine.history import HistoryOption
+from jaxreg.engine.objective import Objective
+from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.errors import JaxregError, import_extra
-from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Array, Loss, Params, rss
+from jaxreg.loss import Loss, Params, rss
+from jaxreg.solvers.minimise import minimise
 
 
-def _rule(
-    problem: Problem,
-    start: Array,
-    optimizer: Any,
-    key: Array | None,
-    batch_size: int | None,
-    sampling: str,
-) -> tuple[Any, Advance]:
-    import optax
+class Optax(NamedTuple):
+    """optax sees `Params`, so that a mask can tell the intercept from the coefficients."""
 
-    optimizer = optax.with_extra_args_support(optimizer)
+    optimizer: Any
 
-    def step(carry: Any, batch: Rows | None, gradient: Array | None = None) -> Any:
-        def loss(params: Params) -> Array:
-            return problem.objective(jnp.vstack(params), batch)
+    def init(self, loss: Objective, params: Array) -> Any:
+        with _blaming_the_optimizer():
+            return self.optimizer.init(_split(params))
 
-        theta, memory, count = carry
-        params = Params(theta[0], theta[1:])
-        grad = jax.grad(loss)(params) if gradient is None else Params(gradient[0], gradient[1:])
-        # Line searches, as in L-BFGS, use the extra arguments. Other optimizers ignore them.
-        updates, memory = optimizer.update(
-            grad, memory, params, value=loss(params), grad=grad, value_fn=loss
-        )
-        return jnp.vstack(optax.apply_updates(params, updates)), memory, count + 1
+    def step(self, loss: Objective, params: Array, state: Any) -> tuple[Array, Any]:
+        optax = import_extra("optax", "optax")
+        gradient = _split(jax.grad(loss)(params))
+        # Line searches, as in L-BFGS, use these. Other optimizers ignore them.
+        extra = dict(value=loss(params), grad=gradient, value_fn=lambda pair: loss(_join(pair)))
+        with _blaming_the_optimizer():
+            optimizer = optax.with_extra_args_support(self.optimizer)
+            updates, state = optimizer.update(gradient, state, _split(params), **extra)
+            return params + _join(updates), state
 
-    def one_pass(state: State) -> State:
-        carry = (state.theta, state.memory, state.steps)
-        if batch_size is None:
-            carry = step(carry, None, state.gradient)
-        else:
-            carry = sweep(step, carry, problem.rows, key, state.steps, batch_size, sampling)
-        theta, memory, count = carry
-        return State(theta, jax.grad(problem.objective)(theta), count, memory)
-
-    return optimizer.init(Params(start[0], start[1:])), one_pass
+    @property
+    def default_rtol(self) -> float:
+        """Line searches compare values of the loss, which show only half the gradient's digits."""
+        return 1e-8
 
 
 def optax_descent(
-    X: Array,
-    y: Array,
+    X: ArrayLike,
+    y: ArrayLike,
     optimizer: Any,
     *,
     key: Array | None = None,
     batch_size: int | None = None,
     sampling: str = "reshuffle",
     scale: bool = True,
-    atol: Array = 0.0,
-    rtol: Array | None = None,
+    atol: Scalar = 0.0,
+    rtol: Scalar | None = None,
     max_steps: int = 100_000,
     init: Params | None = None,
     loss: Loss = rss,
-    history: bool = False,
-    weights: Array | None = None,
-    ridge: Array = 0.0,
+    history: HistoryOption = False,
+    weights: ArrayLike | None = None,
+    ridge: Scalar = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
@@ -78,6 +67,7 @@ def optax_descent(
 
     On the full batch it stops as `gradient_descent` does, by default at `rtol` 1e-8. With a
     `batch_size` and a `key` it stops as `sgd` does, and `max_steps` is rounded up to whole passes.
+    Masks, constraints and weight decay act on the standardised parameters, unless `scale=False`.
     Each new optimizer object is compiled afresh, so make it once.
 
     >>> import optax
@@ -87,24 +77,51 @@ def optax_descent(
     import_extra("optax", "optax")
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise JaxregError("optimizer must be an optax optimizer, such as optax.adam(0.1)")
-    rows, max_passes = as_rows(X, y, weights), check_count("max_steps", max_steps, 0)
-    if batch_size is not None:
-        check_sampling(key, sampling)
-        if isinstance(atol, float | int) and atol:
-            raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
-        n = max(len(rows.X), 1)
-        batch_size = min(check_count("batch_size", batch_size, 1), n)
-        max_passes = math.ceil(max_passes / math.ceil(n / batch_size))
-
-    def advice(solution: Solution, _: Array) -> str:
-        if solution.status == Status.DIVERGED:
-            return f"the optimizer diverged at step {solution.steps}; lower its learning rate"
-        return (
-            f"the optimizer had not converged after max_steps={max_steps}; "
-            "raise max_steps or rtol, or give it a learning rate that decays"
+    try:
+        return minimise(
+            Optax(optimizer),
+            X,
+            y,
+            key=key,
+            batch_size=batch_size,
+            sampling=sampling,
+            scale=scale,
+            atol=atol,
+            rtol=rtol,
+            max_steps=max_steps,
+            init=init,
+            loss=loss,
+            history=history,
+            weights=weights,
+            ridge=ridge,
+            intercept=intercept,
+            throw=throw,
         )
+    except NotConvergedError as error:
+        raise messages.not_converged(
+            error.solution,
+            diverged="the optimizer diverged at step {steps}; lower its learning rate",
+            out_of_steps=f"the optimizer had not converged after max_steps={max_steps}; "
+            "raise max_steps or rtol, or give it a learning rate that decays. One with weight "
+            "decay, a mask or a constraint ends elsewhere: run it with rtol=0, throw=False",
+        ) from None
 
-    stochastic = batch_size is not None
-    plan = Plan(_rule, loss, intercept, scale, history, throw, max_passes, stochastic, 1e-8)
-    settings = dict(optimizer=optimizer, key=key, batch_size=batch_size, sampling=sampling)
-    return descend(plan, rows, init, dict(atol=atol, rtol=rtol, ridge=ridge), settings, advice)
+
+def _split(params: Array) -> Params:
+    return Params(intercept=params[0], coef=params[1:])
+
+
+def _join(pair: Params) -> Array:
+    return jnp.concatenate([jnp.asarray(pair.intercept)[None], pair.coef])
+
+
+@contextlib.contextmanager
+def _blaming_the_optimizer() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise JaxregError(
+            "optax_descent cannot drive this optimizer: it gives Params(intercept, coef) and the "
+            "extra arguments value, grad and value_fn, and no others. Write a rule for "
+            f"jaxreg.minimise instead. The optimizer said: {error}"
+        ) from error

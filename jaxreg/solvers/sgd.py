@@ -1,80 +1,63 @@
-"""Stochastic gradient descent."""
+"""Stochastic gradient descent: the rule, and the pieces that choose its step and average it."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from jaxreg.engine.batches import check_sampling, sweep
-from jaxreg.engine.driver import Plan, descend
-from jaxreg.engine.inputs import as_rows, check_count
-from jaxreg.engine.loop import Advance, State
-from jaxreg.engine.problem import Problem
-from jaxreg.engine.solution import Solution, Status
-from jaxreg.engine.step_sizes import Tuner
+from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.engine import messages
+from jaxreg.engine.history import HistoryOption
+from jaxreg.engine.inputs import as_count, as_number, as_rows
+from jaxreg.engine.objective import Objective
+from jaxreg.engine.rules import Rule
+from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Array, Loss, Params, rss
+from jaxreg.loss import Loss, Params, rss
+from jaxreg.solvers.minimise import minimise
 
-Schedule = Callable[[Array], Array]
+Schedule: TypeAlias = Callable[[Array], Scalar]  # from the step count to a step size
 
-
-def _rule(
-    problem: Problem,
-    start: Array,
-    key: Array,
-    batch_size: int,
-    sampling: str,
-    average: bool,
-    schedule: Schedule | None,
-    step_size: Array | None = None,
-    burn_in: Array | None = None,
-) -> tuple[Any, Advance]:
-    gradient_of_loss = jax.grad(problem.objective)
-
-    def step(carry: Any, batch: Rows) -> Any:
-        params, lag, tuner, count = carry
-        gradient = gradient_of_loss(params, batch)
-        tuner = tuner.update(params - start, gradient)
-        size = (schedule or tuner.step_size)(count) if step_size is None else step_size
-        move = jnp.asarray(size, params.dtype) * gradient
-        # The average is kept as `params + lag`: added to itself, late updates would round away.
-        lag = (1 - _share(count.astype(params.dtype), burn_in)) * (lag + move) if average else lag
-        return params - move, lag, tuner, count + 1
-
-    def one_pass(state: State) -> State:
-        carry = sweep(step, state.memory, problem.rows, key, state.steps, batch_size, sampling)
-        params, lag, _, count = carry
-        return State(params + lag, gradient_of_loss(params + lag), count, carry)
-
-    tuner = Tuner.start(problem, batch_size)
-    return (start, jnp.zeros_like(start), tuner, jnp.zeros((), int)), one_pass
+DEFAULT_BATCHES = 256  # in a pass, until each has MAX_DEFAULT_BATCH rows
+MAX_DEFAULT_BATCH = 256
+DEFAULT_ROW_VISITS = 20_000_000  # a few seconds' work
+DEFAULT_PASSES = (200, 200_000)  # the least and the most that those visits are spread over
 
 
-def _share(count: Array, burn_in: Array | None) -> Array:
-    """The newest iterate's share of the average. With no burn-in, early ones fade out instead."""
-    return 4 / (count + 4) if burn_in is None else 1 / jnp.maximum(count + 1 - burn_in, 1)
+class SGD(NamedTuple):
+    """Plain gradient descent. What is stochastic is `loss`, which is of one random batch."""
+
+    step_size: Scalar
+
+    def init(self, loss: Objective, params: Array) -> None:
+        return None
+
+    def step(self, loss: Objective, params: Array, state: None) -> tuple[Array, None]:
+        gradient = jax.grad(loss)(params)
+        return params - self.step_size * gradient, None
 
 
 def sgd(
-    X: Array,
-    y: Array,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
     key: Array,
-    step_size: Array | Schedule | None = None,
+    step_size: Scalar | Schedule | None = None,
     batch_size: int | None = None,
     sampling: str = "reshuffle",
     average: bool = True,
     burn_in: int | None = None,
     scale: bool = True,
-    rtol: Array = 1e-4,
+    rtol: Scalar = 1e-4,
     max_passes: int | None = None,
     init: Params | None = None,
     loss: Loss = rss,
-    history: bool = False,
-    weights: Array | None = None,
-    ridge: Array = 0.0,
+    history: HistoryOption = False,
+    weights: ArrayLike | None = None,
+    ridge: Scalar = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
@@ -88,36 +71,151 @@ def sgd(
     >>> sgd([0, 1, 2], [1, 3, 5], key=jax.random.key(0)).coef.round(3)
     array([2.])
     """
-    check_sampling(key, sampling)
-    if burn_in is not None and not average:
-        raise JaxregError("burn_in applies to the average; leave it unset, or set average=True")
-    rows = as_rows(X, y, weights)
-    n = max(len(rows.X), 1)
-    batch_size = min(max(n // 256, 1), 256) if batch_size is None else batch_size
-    max_passes = min(max(20_000_000 // n, 200), 200_000) if max_passes is None else max_passes
+    X, y, weights = as_rows(X, y, weights)
+    n = max(len(X), 1)
+    if batch_size is None:
+        batch_size = min(max(n // DEFAULT_BATCHES, 1), MAX_DEFAULT_BATCH)
+    batch_size = min(as_count("batch_size", batch_size, least=1), n)
+    if max_passes is None:
+        max_passes = min(max(DEFAULT_ROW_VISITS // n, DEFAULT_PASSES[0]), DEFAULT_PASSES[1])
 
-    def advice(solution: Solution, _: Array) -> str:
-        if solution.status == Status.DIVERGED:
-            return f"SGD diverged in pass {solution.passes}; lower step_size or leave it unset"
-        remedy = "set scale=True" if not scale else "leave step_size and average at their defaults"
-        defaults = scale and average and step_size is None
-        return (
-            f"SGD was not yet within rtol of the minimum after max_passes={max_passes}; "
-            f"raise either, or {'use least_squares' if defaults else remedy}"
+    rule: Rule
+    if step_size is None:
+        rule = WithSelfTuningStep(batches=n / batch_size)
+    elif callable(step_size):
+        rule = WithSchedule(step_size)
+    else:
+        rule = SGD(as_number("step_size", step_size))
+    if average:
+        rule = Averaged(rule, None if burn_in is None else as_number("burn_in", burn_in))
+    elif burn_in is not None:
+        raise JaxregError("burn_in applies to the average; leave it unset, or set average=True")
+
+    try:
+        return minimise(
+            rule,
+            X,
+            y,
+            key=key,
+            batch_size=batch_size,
+            sampling=sampling,
+            scale=scale,
+            rtol=rtol,
+            max_steps=as_count("max_passes", max_passes, least=0) * math.ceil(n / batch_size),
+            init=init,
+            loss=loss,
+            history=history,
+            weights=weights,
+            ridge=ridge,
+            intercept=intercept,
+            throw=throw,
+        )
+    except NotConvergedError as error:
+        if not scale:
+            remedy = "set scale=True"
+        elif step_size is not None or not average:
+            remedy = "leave step_size and average at their defaults"
+        else:
+            remedy = "use least_squares" if loss is rss else "use gradient_descent"
+        raise messages.not_converged(
+            error.solution,
+            diverged="SGD diverged in pass {passes}; lower step_size or leave it unset",
+            out_of_steps="SGD was not yet within rtol of the minimum after max_passes={passes}; "
+            f"raise either, or {remedy}",
+        ) from None
+
+
+class WithSchedule(NamedTuple):
+    """SGD whose step size is a function of the steps taken so far."""
+
+    schedule: Schedule
+
+    def init(self, loss: Objective, params: Array) -> int:
+        return 0
+
+    def step(self, loss: Objective, params: Array, count: Array) -> tuple[Array, Array]:
+        step_size = jnp.asarray(self.schedule(count), params.dtype)
+        params, _ = SGD(step_size).step(loss, params, None)
+        return params, count + 1
+
+
+FIRST_MOVE = 0.1  # of the radius
+DECAY = 6  # under the cap, the flattest direction's error falls as steps**-DECAY
+
+
+class Tuning(NamedTuple):
+    steps: Any
+    start: Array
+    squared_distance: Array  # the farthest from `start` so far
+    squared_gradients: Any  # their sum so far
+    flattest: Array  # the smallest curvature of a batch, on average
+
+
+class WithSelfTuningStep(NamedTuple):
+    """SGD's default step, "distance over gradients" (Ivgi, Hinder and Carmon, 2023).
+
+        step_size = (the farthest distance from the start) / sqrt(sum of |gradient|**2)
+
+    It needs no tuning, and shrinks as noise builds up. With little noise it hardly shrinks, and a
+    long step biases the average of shuffled passes. So it is also kept under
+    `DECAY / (smallest curvature * steps)`, which even the flattest direction has time to follow.
+    """
+
+    batches: float  # in a pass
+
+    def init(self, loss: Objective, params: Array) -> Tuning:
+        return Tuning(
+            steps=0,
+            start=params,
+            squared_distance=(FIRST_MOVE * loss.radius()) ** 2,
+            squared_gradients=0.0,
+            flattest=loss.smallest_curvature() / self.batches,
         )
 
-    plan = Plan(
-        _rule,
-        loss,
-        intercept,
-        scale,
-        history,
-        throw,
-        check_count("max_passes", max_passes, 0),
-        True,
-    )
-    schedule, constant = (step_size, None) if callable(step_size) else (None, step_size)
-    numbers = dict(step_size=constant, burn_in=burn_in, rtol=rtol, ridge=ridge)
-    settings = dict(key=key, sampling=sampling, average=bool(average), schedule=schedule)
-    settings["batch_size"] = min(check_count("batch_size", batch_size, 1), n)
-    return descend(plan, rows, init, numbers, settings, advice)
+    def step(self, loss: Objective, params: Array, old: Tuning) -> tuple[Array, Tuning]:
+        new = old._replace(
+            steps=old.steps + 1,
+            squared_distance=jnp.maximum(old.squared_distance, ((params - old.start) ** 2).sum()),
+            squared_gradients=old.squared_gradients + (jax.grad(loss)(params) ** 2).sum(),
+        )
+        gradients = jnp.where(new.squared_gradients > 0, new.squared_gradients, 1)
+        step_size = jnp.sqrt(new.squared_distance / gradients)
+        over_cap = step_size * new.flattest * new.steps.astype(params.dtype) / DECAY
+        params, _ = SGD(step_size / jnp.maximum(over_cap, 1)).step(loss, params, None)
+        return params, new
+
+
+FADE = 4  # with no burn-in, iterate t weighs about t**(FADE - 1)
+
+
+class Averaging(NamedTuple):
+    steps: Any
+    iterate: Array
+    lag: Array  # the average less the iterate
+    inner: Any  # the state of the rule
+
+
+class Averaged(NamedTuple):
+    """Polyak's average of any rule's iterates, which cancels their noise.
+
+        average = (1 - share) * average + share * iterate
+
+    After a `burn_in`, all iterates weigh the same. With none, the early ones fade out instead.
+    """
+
+    rule: Rule
+    burn_in: Scalar | None = None
+
+    def init(self, loss: Objective, params: Array) -> Averaging:
+        return Averaging(0, params, lag=jnp.zeros_like(params), inner=self.rule.init(loss, params))
+
+    def step(self, loss: Objective, average: Array, old: Averaging) -> tuple[Array, Averaging]:
+        iterate, inner = self.rule.step(loss, old.iterate, old.inner)
+        count = old.steps.astype(iterate.dtype)
+        if self.burn_in is None:
+            share = FADE / (count + FADE)
+        else:
+            share = 1 / jnp.maximum(count + 1 - self.burn_in, 1)
+        # Late updates would round away if they were added to the average itself.
+        lag = (1 - share) * (old.lag + (old.iterate - iterate))
+        return iterate + lag, Averaging(old.steps + 1, iterate, lag, inner)

@@ -10,13 +10,13 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxreg.engine.chunks import fit_chunks
 from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factorise import factorise
+from jaxreg.linalg.factorise import ACCURATE, factorise
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution, gradient_descent, least_squares, sgd
-from jaxreg.solvers.chunks import solve_chunks
 from jaxreg.tables.design import Design
 from jaxreg.tables.inference import ERRORS, Inference
 from jaxreg.tables.model import Model
@@ -62,13 +62,14 @@ def fit(
 
     if design.table.streamed:
         rows, index = None, None
-        solution, factor = solve_chunks((r for r, _ in design.blocks()), ridge, intercept, True)
+        chunks = (block for block, _ in design.blocks())
+        solution, factor = fit_chunks(chunks, ridge=ridge, intercept=intercept, throw=True)
     else:
         rows, index = design.load()
         solution = solve(solver, rows, ridge=ridge, intercept=intercept, **options)
         # The solvers can do with a rough factor, since they iterate. Standard errors cannot.
         factor = in_float64(
-            factorise, rows.with_y_in_columns(), float(ridge), bool(intercept), 1e-12
+            factorise, rows.with_y_in_columns(), float(ridge), bool(intercept), ACCURATE
         )
     return Model(
         target=design.target.name,
@@ -136,7 +137,8 @@ def solve(solver: str, rows: Rows, **options: Any) -> Solution:
     """Run a solver by name. SGD takes a `seed`, 0 by default, in place of its key."""
     if solver == "sgd":
         options.setdefault("key", jax.random.key(options.pop("seed", 0)))
-    with progress_bar(f"Running {solver}", rows.X.size > 10**6):
+    long = solver == "least_squares" and rows.X.size > 10**6  # descents show their own progress
+    with progress_bar(f"Running {solver}", long):
         return SOLVERS[solver](rows.X, rows.y, weights=rows.weights, **options)
 
 

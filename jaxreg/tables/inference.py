@@ -9,7 +9,6 @@ from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.factor import Factor, is_constant
 from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Array
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps
@@ -158,6 +157,6 @@ class Inference:
             "HC3": 1 / share**2,
         }[self.errors]
         alone = np.isnan(inflation)
-        root: Array = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
+        root = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
         rests_on_one = abs(directions @ self._whiten(self.rows.X[alone]).T) > 1e-8 * size[:, None]
         return np.where(rests_on_one.any(1), np.nan, np.hypot.reduce(directions @ root.T, axis=1))

@@ -7,9 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.engine.inputs import as_array
+from jaxreg.arrays import Array, as_array
 from jaxreg.errors import JaxregError
-from jaxreg.loss import Array, Params, predict, rss, rss_gradient
+from jaxreg.loss import Params, predict, rss, rss_gradient
 from jaxreg.tracing import in_float64
 
 TOLERANCE = 1e-6

@@ -6,18 +6,22 @@ distance to the optimum by `1 - step_size * h`. Everything here follows from tha
 
 import bisect
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.arrays import Array
 from jaxreg.engine import inputs
-from jaxreg.engine.problem import Problem, pose
+from jaxreg.engine.task import Task, factor_of
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factorise import factorise
-from jaxreg.loss import Array, Params
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.frame import Frame
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Params, rss
 from jaxreg.solvers import least_squares
-from jaxreg.tracing import compiled
+from jaxreg.tracing import compiled, in_float64
 
 MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
 
@@ -40,11 +44,10 @@ def analyse(
     if rows.X.shape[1] > MAX_COLUMNS:
         raise JaxregError(f"X has more columns than the limit for theory, {MAX_COLUMNS:,}")
     best = least_squares(rows.X, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
+    task = Task(rows, float(ridge), loss=rss, intercept=bool(intercept), scale=bool(scale))
     with jax.enable_x64(True):
-        factor = factorise(rows.with_y_in_columns(), float(ridge), bool(intercept))
-        problem = pose(rows, float(ridge), factor, scale=bool(scale))
-        hessian, gradient, start, back = map(np.asarray, _differentiate(problem))
-    problem = jax.tree.map(lambda a: np.asarray(a) if isinstance(a, jax.Array) else a, problem)
+        factor = factor_of(rows, task.ridge, task.intercept)
+    problem, hessian, gradient, start, back = in_float64(_differentiate, task, factor)
     values, vectors = np.linalg.eigh(hessian)
     # Directions that the data do not determine have no gradient, so a descent never enters them.
     keep = np.s_[len(values) - int(best.rank) :]
@@ -58,25 +61,38 @@ def analyse(
 
 def _check(**numbers: float) -> None:
     for name, value in numbers.items():
-        inputs.check_range(name, inputs.as_array(name, value))
+        inputs.as_number(name, value)
+
+
+class _Descended(NamedTuple):
+    """The data as a descent sees them."""
+
+    rows: Rows
+    ridge: float
+    row_frame: Frame  # from its parameters to those of `rows`
+    y_scale: np.ndarray
 
 
 @compiled
-def _differentiate(problem: Problem) -> tuple[Array, Array, Array, Array]:
+def _differentiate(task: Task, factor: Factor) -> tuple[_Descended, Any, Any, Any, Any]:
     """The Hessian and the gradient at zero, and the affine map to the user's parameters."""
-    zero = jnp.zeros_like(problem.factor.theta)
+    problem, zero = task.problem(factor), jnp.zeros_like(factor.theta)
     first = zero[:, 0]  # every target has the same Hessian
 
-    def gradient(column: Array) -> Array:
+    def gradient(column: jax.Array) -> jax.Array:
         return jax.grad(problem.objective)(zero.at[:, 0].set(column))[:, 0]
 
-    def to_params(column: Array) -> Array:
+    def to_params(column: jax.Array) -> jax.Array:
         frame = problem.frame._replace(y_mean=jnp.zeros(1), y_scale=jnp.ones(1))
         return jnp.vstack(frame.to_params(column[:, None]))[:, 0]
 
-    start = jnp.vstack(problem.frame.to_params(zero))
-    hessian = jax.jacfwd(gradient)(first)
-    return hessian, jax.grad(problem.objective)(zero), start, jax.jacfwd(to_params)(first)
+    return (
+        _Descended(problem.rows, task.ridge, problem.row_frame, problem.frame.y_scale),
+        jax.jacfwd(gradient)(first),
+        jax.grad(problem.objective)(zero),
+        jnp.vstack(problem.frame.to_params(zero)),
+        jax.jacfwd(to_params)(first),
+    )
 
 
 @dataclass(frozen=True)
@@ -89,7 +105,7 @@ class Quadratic:
     _optimum: Array = field(repr=False)  # along each eigenvector, for each target
     _start: Array = field(repr=False)  # in the data's units
     _directions: Array = field(repr=False)  # the eigenvectors, in the data's units
-    _problem: Problem = field(repr=False)
+    _problem: _Descended = field(repr=False)
 
     @property
     def condition_number(self) -> float:
@@ -120,8 +136,9 @@ class Quadratic:
     ) -> Params:
         """Where gradient descent is after `steps`, in the data's units."""
         travelled = self._optimum - self._remaining(steps, step_size, momentum)
-        theta = self._start + self._directions @ travelled * self._problem.frame.y_scale
-        return self._problem.like_y(Params(theta[..., 0, :], theta[..., 1:, :]))
+        theta = self._start + self._directions @ travelled * self._problem.y_scale
+        params = Params(theta[..., 0, :], theta[..., 1:, :])
+        return params if self._problem.rows.y.ndim == 2 else Params(*(a[..., 0] for a in params))
 
     def gradient_norm(
         self, steps: Array, step_size: float | None = None, momentum: float = 0.0
@@ -132,7 +149,7 @@ class Quadratic:
 
     def excess(self, steps: Array, step_size: float | None = None, momentum: float = 0.0) -> Array:
         """The RSS, with any ridge penalty, above its minimum after `steps`."""
-        remaining = self._remaining(steps, step_size, momentum) * self._problem.frame.y_scale
+        remaining = self._remaining(steps, step_size, momentum) * self._problem.y_scale
         with np.errstate(over="ignore"):
             return (self.eigenvalues[:, None] * remaining**2).sum((-2, -1)) / 2
 
@@ -171,14 +188,14 @@ class Quadratic:
         It holds for a constant step, `sampling="replacement"` and `average=False`.
         """
         _check(step_size=step_size)
-        batch_size = inputs.check_count("batch_size", batch_size, 1)
+        batch_size = inputs.as_count("batch_size", batch_size, least=1)
         problem, V = self._problem, self._vectors
         X, y, weights = problem.rows.with_y_in_columns()
-        n, view, y_scale = len(X), problem.view, problem.frame.y_scale
+        n, frame, y_scale = len(X), problem.row_frame, problem.y_scale
         w = np.ones((n, 1)) if weights is None else weights[:, None]
         # Along the eigenvectors, a row has the Hessian 2 w z z' + P, and all rows the mean h.
-        z = np.c_[np.full(n, view.intercept_gain), (X - view.x_mean) * view.x_gain] @ V
-        P = 2 * problem.ridge / n * (V[1:].T * view.x_gain**2) @ V[1:]
+        z = np.c_[np.full(n, frame.intercept_gain), (X - frame.x_mean) * frame.x_gain] @ V
+        P = 2 * problem.ridge / n * (V[1:].T * frame.x_gain**2) @ V[1:]
         h = self.eigenvalues / n
         kicks = np.zeros_like(P)  # the covariance of one row's gradient at the optimum
         for target, optimum, unit in zip(y.T, self._optimum.T, y_scale):

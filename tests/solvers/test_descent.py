@@ -9,7 +9,7 @@ import optax
 import pytest
 
 from jaxreg import JaxregError, Params, Status, gradient_descent, optax_descent
-from jaxreg.engine.batches import shuffle, sweep
+from jaxreg.engine.batches import choose_batches, shuffle
 from jaxreg.linalg.rows import Rows
 from tests.oracles import by_length, case_arrays, exact_fit, flat, sgd, startups, tame
 
@@ -84,7 +84,7 @@ def test_a_diverging_step_is_named():
         (gradient_descent, {"atol": -1}),
         (gradient_descent, {"max_steps": 2.5}),
         (gradient_descent, {"init": Params(0.0, np.ones(2))}),
-        (gradient_descent, {"max_steps": 10**9, "history": True}),
+        (gradient_descent, {"history": "passes"}),
         (sgd, {"step_size": -0.1}),
         (sgd, {"batch_size": 0}),
         (sgd, {"sampling": "sorted"}),
@@ -111,15 +111,14 @@ def test_sgd_counts_steps_and_passes():
     assert (run.steps, run.passes, len(run.history.rss)) == (18, 3, 4)
 
 
-def visits(sampling, steps_taken):
+def visits(sampling, passes):
     def note(carry, batch):
         order, count = carry
-        return jax.lax.dynamic_update_slice(order, batch.y, (count,)), count + len(batch.y)
+        return (jax.lax.dynamic_update_slice(order, batch.y, (count,)), count + len(batch.y)), None
 
     rows = Rows(jnp.zeros((23, 1)), jnp.arange(23), None)
-    order, count = sweep(
-        note, (jnp.zeros(25, int), 0), rows, jax.random.key(0), steps_taken, 5, sampling
-    )
+    batches = choose_batches(23, 5, jax.random.key(0), sampling)
+    (order, count), _ = batches.sweep(note, (jnp.zeros(25, int), 0), rows, passes)
     return order[:count].tolist()
 
 

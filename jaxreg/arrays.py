@@ -1,0 +1,84 @@
+"""The one door for users' arrays: every public function reads its numbers through it."""
+
+from typing import Any, Protocol, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.errors import JaxregError
+
+
+class SupportsArray(Protocol):
+    """Such as a pandas Series or DataFrame."""
+
+    def __array__(self) -> np.ndarray: ...
+
+
+Array: TypeAlias = jax.Array | np.ndarray
+Scalar: TypeAlias = float | np.floating | np.integer | Array  # one number, which may be traced
+ArrayLike: TypeAlias = Scalar | SupportsArray | list[Any] | tuple[Any, ...] | range
+
+_NOT_REAL = "cmMSU"  # NumPy's kinds for complex numbers, durations, dates, bytes and text
+
+
+def as_array(name: str, value: ArrayLike) -> Array:
+    """A JAX array as it is, and anything else as a NumPy array of real numbers.
+
+    A value that is masked or missing becomes NaN.
+    """
+    try:
+        array = value if isinstance(value, jax.Array) else _read(value)
+    except jax.errors.TracerArrayConversionError:  # a list of tracers
+        array = jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise JaxregError(f"{name} must be a dense array of numbers: {error}") from error
+    if array.dtype.kind in _NOT_REAL:
+        raise JaxregError(
+            f"{name} must hold real numbers, not {array.dtype}; jaxreg.fit encodes text and dates"
+        )
+    return array
+
+
+def as_floats(**values: ArrayLike) -> list[Any]:
+    """JAX arrays of one dtype if any value is a JAX array, and otherwise NumPy float64."""
+    arrays = [as_array(name, value) for name, value in values.items()]
+    if not any(isinstance(array, jax.Array) for array in arrays):
+        return [np.asarray(array, np.float64) for array in arrays]
+    # A plain Python number takes the others' precision, as it does in JAX.
+    sized = [a for a, given in zip(arrays, values.values()) if type(given) not in (int, float)]
+    with jax.numpy_dtype_promotion("standard"):
+        dtype = jnp.result_type(float, *sized)
+    return [jnp.asarray(array.astype(dtype, copy=False)) for array in arrays]
+
+
+def check_indexes(**values: object) -> None:
+    """Rows are paired by position, so pandas objects must agree on which row is which."""
+    indexes = {name: index for name, v in values.items() if (index := index_of(v)) is not None}
+    first = next(iter(indexes), "")
+    for name, index in indexes.items():
+        if not index.equals(indexes[first]):
+            raise JaxregError(f"{first} and {name} have different indexes; align them first")
+
+
+def index_of(value: Any) -> Any:
+    """The row labels of a Series or a DataFrame, and None for anything else."""
+    return value.index if hasattr(value, "iloc") else None
+
+
+def unmasked(value: Any) -> Any:
+    """`value` with NaN behind its mask, if it has one. `np.asarray` would drop the mask."""
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(value.mask, np.nan, value.data) if np.ma.is_masked(value) else value.data
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ma.MaskedArray):
+        return [unmasked(row) for row in value]
+    return value
+
+
+def _read(value: Any) -> np.ndarray:
+    array = np.asarray(unmasked(value))
+    if array.dtype != object:
+        return array
+    if index_of(value) is not None:  # pandas's NA is not a float
+        array = np.where(value.isna(), np.nan, array)
+    return array.astype(np.float64)

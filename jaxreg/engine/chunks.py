@@ -1,0 +1,112 @@
+"""Check chunks of rows, and fold them into one triangle and its fit."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+from jaxreg.arrays import ArrayLike
+from jaxreg.engine import inputs, precision
+from jaxreg.engine.boundary import NOT_FINITE
+from jaxreg.engine.solution import Solution, Status, closed_form_solution
+from jaxreg.errors import JaxregError
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.factorise import accurate_triangle, find_origin
+from jaxreg.linalg.qr import qr_factor
+from jaxreg.linalg.refine import first_fit
+from jaxreg.linalg.rows import Rows, block_size, join
+from jaxreg.tracing import in_float64
+
+Chunks: TypeAlias = Iterable[Sequence[ArrayLike | None]]
+BLOCKS_IN_A_BATCH = 4  # at least, so that the threads have work and each merge is worth its cost
+
+
+def fit_chunks(
+    chunks: Chunks, *, ridge: float, intercept: bool, throw: bool
+) -> tuple[Solution, Factor]:
+    """The solution, and the factor that standard errors need."""
+    penalty = float(inputs.as_number("ridge", ridge))
+    R, origin, seen = None, None, 0
+    for batch in _batches(chunks):
+        near, part = _summarise(batch)
+        if throw and not np.isfinite(part).all():
+            inputs.name_non_finite(batch, first_row=seen)
+        seen += len(batch.X)
+        if not part.any():  # all its weights are zero
+            continue
+        if origin is None:
+            origin = near * bool(intercept)
+        part[0, 1:] += part[0, 0] * (near - origin)  # only the first row holds the means
+        R = part if R is None else np.linalg.qr(np.vstack([R, part]), mode="r")
+    if R is None:
+        raise JaxregError("chunks has no rows, or none with a positive weight")
+
+    def finish() -> tuple[Solution, Factor]:
+        factor = qr_factor(R, origin, float(seen), batch.X.shape[1], penalty, bool(intercept))
+        return closed_form_solution(first_fit(factor, False)[1], factor.rank, batch.y.ndim), factor
+
+    solution, factor = in_float64(finish)
+    if throw and not solution.ok:
+        raise JaxregError(NOT_FINITE)
+    return solution._replace(status=Status(int(solution.status))), factor
+
+
+def _checked(chunks: Chunks) -> Iterator[Rows]:
+    names, shapes = {}, None
+    for number, chunk in enumerate(chunks):
+        if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
+            raise JaxregError(f"chunk {number} must be (X, y) or (X, y, weights)")
+        X, y = (_in_order(chunk[i], names, name, number) for i, name in enumerate("Xy"))
+        X, y, weights = inputs.as_rows(X, y, chunk[2] if len(chunk) == 3 else None)
+        shapes = shapes or (X.shape[1:], y.shape[1:])
+        if (X.shape[1:], y.shape[1:]) != shapes:
+            raise JaxregError(f"chunk {number} has other columns in X or y than chunk 0")
+        inputs.check_size(np.inf, X.shape[1])
+        weights = np.ones(len(X)) if weights is None else np.asarray(weights, np.float64)
+        inputs.check_weights(weights)
+        if len(X):
+            yield Rows(np.asarray(X), np.asarray(y), weights)
+
+
+def _in_order(table: Any, orders: dict[str, list[Any]], name: str, number: int) -> Any:
+    """A DataFrame with its columns in the order of the first one, which `orders` remembers."""
+    if not hasattr(table, "columns"):
+        return table
+    columns = list(getattr(table, "column_names", table.columns))  # Arrow's `columns` are data
+    order = orders.setdefault(name, columns)
+    if columns == order:
+        return table
+    if len(columns) != len(order) or set(columns) != set(order) or len(set(order)) < len(order):
+        raise JaxregError(
+            f"chunk {number} has the columns {columns} in {name}, but the first had {order}"
+        )
+    return table[order] if hasattr(table, "iloc") else table.select(order)
+
+
+def _batches(chunks: Chunks) -> Iterator[Rows]:
+    """Join small chunks, so that their sizes cost neither time nor compiling."""
+    waiting: list[Rows] = []
+    count = 0
+    for rows in _checked(chunks):
+        count += len(rows.X)
+        if count < BLOCKS_IN_A_BATCH * block_size(rows.with_y_in_columns()):
+            waiting.append(Rows(*map(np.array, rows)))  # copy, as the source may reuse its buffer
+            continue
+        yield join([*waiting, rows])
+        waiting, count = [], 0
+    if waiting:
+        yield join(waiting)
+
+
+def _summarise(batch: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """A point near the batch's mean, and the triangle of the batch measured from that point."""
+    X, y, weights = batch.with_y_in_columns()
+    rows = Rows(np.asarray(X, np.float64), np.asarray(y, np.float64), weights)
+    near = origin = find_origin(rows, intercept=True)
+    if any(precision.loses_digits(values, np.dtype(np.float64)) for values in (X, y)):
+        x_near, y_near = np.split(near, [X.shape[1]])
+        rows = Rows(precision.measured_from(x_near, X), precision.measured_from(y_near, y), weights)
+        origin = np.zeros_like(near)
+    with jax.enable_x64(True):
+        return np.asarray(near), accurate_triangle(rows, origin)

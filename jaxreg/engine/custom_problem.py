@@ -1,0 +1,92 @@
+"""The problem for any loss but `rss`. It sees the data as given, and its curvature varies."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.engine import bulk
+from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
+from jaxreg.engine.user_loss import call_loss
+from jaxreg.linalg.conjugate_gradient import truncated_cg
+from jaxreg.linalg.factor import Factor, is_constant
+from jaxreg.linalg.frame import reciprocal
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Loss
+
+OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter
+
+
+def custom_problem(
+    loss: Loss, rows: Rows, ridge: Array, factor: Factor, *, scale: bool
+) -> "CustomProblem":
+    y, frame = in_columns(rows.y), factor.frame.identity()
+    if scale:
+        y_mean, y_scale = _moments_of_the_bulk(y, rows.weights, factor)
+        # One scale for all targets, since the loss may tie them together.
+        frame = factor.frame._replace(y_mean=y_mean, y_scale=frame.y_scale * y_scale.max())
+    return CustomProblem(
+        loss=partial(call_loss, loss),
+        rows=rows,
+        ridge=ridge,
+        row_frame=frame,
+        frame=frame,
+        loss_unit=frame.y_scale[0] ** 2,
+        y=y,
+        factor=factor,
+        scaled=scale,
+    )
+
+
+def _moments_of_the_bulk(y: Array, weights: Array | None, factor: Factor) -> tuple[Array, Array]:
+    """The mean and standard deviation of `y`, without the outliers that a robust loss ignores."""
+    centre, spread = bulk.centre_and_spread(y, weights)
+    inlier = abs(y - centre) <= OUTLIER * spread
+    w = jnp.where(inlier, 1 if weights is None else weights[:, None], 0).astype(y.dtype)
+    origin = factor.frame.intercept_gain * centre
+    unit = spread + abs(centre - origin)
+    mean, variance = moments(jnp.where(inlier, y - origin, 0) * reciprocal(unit), w, factor.frame)
+    deviation = unit * jnp.sqrt(jnp.where(variance > 0, variance, 1))
+    constant = is_constant(deviation, centre)
+    return origin + unit * mean, jnp.where(constant, factor.frame.y_scale, deviation)
+
+
+@dataclass(frozen=True)
+class CustomProblem(Problem):
+    def y_scale(self) -> Array:
+        return _moments_of_the_bulk(self.y, self.rows.weights, self.factor)[1]
+
+    def smallest_curvature(self) -> Array:
+        return jnp.zeros_like(self.loss_unit)
+
+    def residual_size(self, theta: Array) -> Array:
+        """A typical one, which outliers do not change."""
+        return bulk.typical(abs(self.residuals(theta)), bulk.has_weight(self.rows.weights))
+
+    def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
+        """Newton's step `u`, by the loss's own Hessian, is short, and the slope bears it out.
+
+        The Hessian holds only at `theta`. But a convex loss has its minimum along `u` within the
+        tolerance if it is rising again at the edge: `u @ gradient(theta - u / norm(u)) <= 0`.
+        """
+        gradient_of = jax.grad(self.objective)
+        hessian_times = jax.linearize(gradient_of, theta)[1]
+        step, solved = truncated_cg(hessian_times, gradient, precondition=self.hessian.solve)
+        to_edge = step * reciprocal(norm(step))
+        rising = (to_edge * gradient_of(theta - to_edge)).sum() <= 0
+        return rising & jnp.where(solved, norm(step) <= 1, flat)
+
+    def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
+        # The loss has a Hessian of its own, but that of the RSS takes out its ill-conditioning.
+        zero = jnp.zeros_like(vector)
+        matrix = jax.jacfwd(lambda v: precondition(hessian(v)))(zero).reshape(zero.size, zero.size)
+        no_intercept = zero.at[0].set(1 - self.frame.intercept_gain).ravel()
+        solution = jnp.linalg.solve(matrix + jnp.diag(no_intercept), precondition(vector).ravel())
+        return solution.reshape(vector.shape)
+
+    def following_the_data(self) -> Self:
+        frame = self._follow_columns(self.frame)  # the moments of `y` have theirs already
+        return replace(self, frame=frame, row_frame=frame)

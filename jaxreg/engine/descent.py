@@ -1,0 +1,52 @@
+"""The start and the end of a descent, whichever way its loop is driven."""
+
+from typing import Protocol
+
+import jax.numpy as jnp
+
+from jaxreg.engine.batches import Batches
+from jaxreg.engine.history import HistoryOption, Log
+from jaxreg.engine.objective import Objective
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.rules import CheckedRule
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.engine.stopping import Run, Stop, first_run
+from jaxreg.loss import Params
+
+
+class Loop(Protocol):
+    """What `solvers/minimise.py` defines."""
+
+    @property
+    def rule(self) -> CheckedRule: ...
+    @property
+    def batches(self) -> Batches: ...
+    @property
+    def stop(self) -> Stop: ...
+    @property
+    def history(self) -> HistoryOption: ...
+    def one_pass(self, problem: Problem, run: Run) -> Run: ...
+    def repeat(self, problem: Problem, run: Run, log: Log) -> tuple[Run, Log]: ...
+
+
+def start(loop: Loop, problem: Problem, init: Params | None) -> Run:
+    params = problem.theta(init)
+    state = loop.rule.init(Objective(problem, problem.rows), params)
+    run = first_run(problem, params, state, from_zero=init is None)
+    if loop.history != "steps":
+        return run
+    return run._replace(visited=jnp.zeros((loop.batches.per_pass, *params.shape), params.dtype))
+
+
+def report(loop: Loop, problem: Problem, run: Run) -> Solution:
+    params = problem.params(run.params)
+    # Going back to the data's units can overflow.
+    overflowed = (run.status == Status.CONVERGED.value) & ~jnp.isfinite(params.intercept).all()
+    return Solution(
+        params=params,
+        rss=problem.rss(run.params),
+        steps=run.passes.astype(int) * loop.batches.per_pass,
+        status=jnp.where(overflowed, Status.NON_FINITE.value, run.status),
+        rank=problem.factor.rank,
+        passes=run.passes,
+    )

@@ -1,0 +1,116 @@
+"""How far a descent is from the optimum, against tolerances that no single row can loosen.
+
+So they rest on the typical spread of `y`, and not on its standard deviation. A row that is huge
+is forgiven its own rounding, and lends none to the others.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg.arrays import Scalar
+from jaxreg.engine import bulk
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.rss_problem import RssProblem
+from jaxreg.linalg.frame import reciprocal
+from jaxreg.tracing import any_member
+
+ROUNDING = 2  # times eps times a value: what the few operations behind a residual may lose
+REACHABLE = 8  # times eps: the smallest rtol that a precision can show
+STALLED = 2**13  # times eps: how near a run must be for rounding to explain its stall
+EXACT_FIT = 1e-12  # of the squared spread: the excess allowed where a fraction of 0 would be 0
+
+
+def is_near(
+    problem: Problem, theta: Array, gradient: Array, rtol: float, *, short_gradient: Array
+) -> Array:
+    """Whether the way to the optimum is short, with `size` a typical spread plus a residual.
+
+    It must move the fitted values by under `tolerance * size`, in root mean square, and each
+    coefficient of a standardised column by under `tolerance * (size + abs(coefficient))`. The
+    tolerance is `sqrt(rtol)`: 1e-5 by default, or 1e-3 in float32.
+    """
+    eps, standard = float(np.finfo(theta.dtype).eps), problem.factor.frame
+    tolerance = jnp.sqrt(jnp.maximum(rtol, REACHABLE * eps))
+    centre, spread = _centre_and_spread(problem)
+    size = jnp.minimum(spread + problem.residual_size(theta), standard.y_scale)
+    params = problem.frame.to_params(theta)
+
+    # A gradient that only seems to have stalled must not end the run early.
+    row_tolerance = jnp.where(short_gradient, tolerance, jnp.maximum(rtol, STALLED * eps))
+    by_row = row_tolerance * size + ROUNDING * eps * (abs(problem.y) + abs(params.intercept))
+    x_spread = reciprocal(standard.x_gain)[:, None]
+    by_coef = tolerance * (size + abs(params.coef) * x_spread) + ROUNDING * eps * abs(centre)
+
+    def norm(step: Array) -> Array:
+        coef_change = abs(problem.frame.to_change(step).coef) * x_spread
+        return jnp.maximum(_row_norm(problem, step, by_row), (coef_change / by_coef).max())
+
+    sharp = (_centring_error(problem, centre) <= tolerance * size).all()
+    return sharp & problem.is_within(norm, theta, gradient, flat=short_gradient)
+
+
+def has_small_excess(
+    problem: Problem, theta: Array, gradient: Array, rtol: Scalar, *, flat: Array
+) -> Array:
+    """Whether the way to the optimum moves the fitted values by under `sqrt(rtol)` residuals.
+
+    For `rss` the squared move is the objective's excess over its minimum, so this says that the
+    excess is under `rtol` times that minimum.
+    """
+    eps = float(np.finfo(theta.dtype).eps)
+    exact_fit = max(EXACT_FIT, eps)
+    if isinstance(problem, RssProblem):
+        return _has_small_rss_excess(problem, theta, gradient, rtol, exact_fit)
+    spread = _centre_and_spread(problem)[1]
+    allowed = jnp.maximum(jnp.sqrt(rtol) * problem.residual_size(theta), exact_fit**0.5 * spread)
+    by_row = allowed + ROUNDING * eps * abs(problem.y)
+    return problem.is_within(lambda step: _row_norm(problem, step, by_row), theta, gradient, flat)
+
+
+def _has_small_rss_excess(
+    problem: RssProblem, theta: Array, gradient: Array, rtol: Scalar, exact_fit: float
+) -> Array:
+    """On a quadratic the excess is `gradient @ inverse(hessian) @ gradient / 2`, with no pass.
+
+    All sums here are per unit of weight, and in standard deviations of each target.
+    """
+    unit, total = problem.y_scale(), problem.factor.total
+    gradient *= problem.frame.y_scale / unit
+    excess = (gradient * problem.hessian.solve(gradient)).sum(0) / (2 * total)
+    coef = problem.frame.to_params(theta).coef / unit
+    penalty = (problem.ridge / total * coef * coef).sum(0)
+    minimum = (problem.residual_size(theta) / unit) ** 2 + penalty - excess
+
+    def passes(blur: Array | float, spread: Array | float) -> Array:
+        return (excess + blur**2 <= jnp.maximum(rtol * minimum, exact_fit * spread**2)).all()
+
+    def by_the_bulk() -> Array:
+        centre, spread = _centre_and_spread(problem)
+        return passes(_centring_error(problem, centre) / unit, spread / unit)
+
+    at_best = passes(blur=0.0, spread=1.0)
+    return jax.lax.cond(any_member(at_best), by_the_bulk, lambda: at_best)
+
+
+def _row_norm(problem: Problem, step: Array, allowed: Array) -> Array:
+    """The root mean square change in the fitted values, over what is `allowed` each of them."""
+    change = problem.row_frame.to_change(step)
+    moves = (change.intercept + problem.rows.X @ change.coef) * problem.row_unit / allowed
+    w = 1 if problem.rows.weights is None else problem.rows.weights[:, None]
+    squares = jnp.where(w > 0, w * moves * moves, 0)
+    return jnp.sqrt(squares.sum(0).max() / problem.factor.total)
+
+
+def _centre_and_spread(problem: Problem) -> tuple[Array, Array]:
+    centre, spread = bulk.centre_and_spread(problem.y, problem.rows.weights)
+    deviation = problem.factor.frame.y_scale
+    return centre, jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
+
+
+def _centring_error(problem: Problem, centre: Array) -> Array:
+    """What a typical row loses to rounding, if a huge one has dragged the mean far from it."""
+    subtracted = problem.frame.y_mean - problem.row_frame.y_mean
+    growth = abs(centre - subtracted) - abs(centre)
+    return np.finfo(centre.dtype).eps / 2 * growth.clip(min=0)

@@ -1,0 +1,38 @@
+"""The `loss` that a rule is given: the user's loss as a function of one array."""
+
+from dataclasses import dataclass
+
+import jax
+from jax import Array
+
+from jaxreg.engine.problem import Problem
+from jaxreg.linalg.rows import Rows
+
+
+@jax.tree_util.register_static  # so that a rule can keep it in its state, as SVRG does
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """`loss(params)` is `rss`, or the user's own loss, on `batch`, with its share of the ridge."""
+
+    problem: Problem
+    batch: Rows
+
+    def __call__(self, params: Array) -> Array:
+        return self.problem.objective(params, self.batch)
+
+    @property
+    def share(self) -> float:
+        """The fraction of all the rows that are in this batch."""
+        return len(self.batch.X) / len(self.problem.rows.X)
+
+    def radius(self) -> Array:
+        """A length for `params` that moves the fitted values by about the spread of `y`."""
+        return self.problem.radius()
+
+    def largest_curvature(self) -> Array:
+        """The largest eigenvalue of the Hessian that `rss` has on all the rows."""
+        return self.problem.largest_curvature()
+
+    def smallest_curvature(self) -> Array:
+        """A bound from below on the curvature on all the rows: 0 if none is known."""
+        return self.problem.smallest_curvature()

@@ -1,0 +1,81 @@
+"""The problem when the loss is `rss`: its Hessian is constant, and its data may be centred."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import rss
+from jaxreg.tracing import derivative_only
+
+
+def rss_problem(
+    rows: Rows, ridge: Array, factor: Factor, *, scale: bool, x_is_centred: bool = False
+) -> "RssProblem":
+    """With `scale`, the loss sees centred data, so that large offsets cost no digits."""
+    y, d = in_columns(rows.y), rows.X.shape[1]
+    frame = row_frame = factor.frame.identity()
+    if scale:
+        frame = factor.frame
+        # What is left of the means, once their rounded values are subtracted.
+        left = factor.origin - jnp.hstack([frame.x_mean, frame.y_mean]) + factor.offset
+        row_frame = row_frame._replace(x_mean=left[:d], x_gain=frame.x_gain)
+        rows = rows._replace(
+            X=rows.X if x_is_centred else rows.X - frame.x_mean,
+            y=((y - frame.y_mean - left[d:]) / frame.y_scale).reshape(rows.y.shape),
+        )
+    return RssProblem(
+        loss=rss,
+        rows=rows,
+        ridge=ridge,
+        row_frame=row_frame,
+        frame=frame,
+        loss_unit=jnp.ones_like(factor.total),
+        y=y,
+        factor=factor,
+        scaled=scale,
+    )
+
+
+@dataclass(frozen=True)
+class RssProblem(Problem):
+    def y_scale(self) -> Array:
+        return self.factor.frame.y_scale
+
+    def smallest_curvature(self) -> Array:
+        return self.hessian.smallest_eigenvalue_bound()
+
+    def residual_size(self, theta: Array) -> Array:
+        """The root mean square."""
+        residuals, unit = self.residuals(theta) / self.y_scale(), self.y_scale()
+        w = 1 if self.rows.weights is None else self.rows.weights[:, None]
+        return unit * jnp.sqrt((w * residuals * residuals).sum(0) / self.factor.total)
+
+    def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
+        """On a quadratic, Newton's step is the way to the optimum."""
+        return norm(self.hessian.solve(gradient)) <= 1
+
+    def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
+        def solve(_: Linear, v: Array) -> Array:
+            return precondition(v)
+
+        return jax.lax.custom_linear_solve(hessian, vector, solve, transpose_solve=solve)
+
+    def following_the_data(self) -> Self:
+        y = in_columns(self.rows.y)
+        mean, variance = moments(y, self.rows.weights, self.frame)
+        shift, growth = derivative_only(mean), jnp.sqrt(1 + derivative_only(variance))
+        frame = self._follow_columns(self.frame)
+        return replace(
+            self,
+            rows=self.rows._replace(y=((y - shift) / growth).reshape(self.rows.y.shape)),
+            row_frame=self._follow_columns(self.row_frame),
+            frame=frame._replace(
+                y_mean=frame.y_mean + shift * frame.y_scale, y_scale=frame.y_scale * growth
+            ),
+        )

@@ -1,0 +1,80 @@
+"""Solve with a Hessian that is known only by its products, and may be singular."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg.linalg.frame import reciprocal
+
+RTOL = 1e-4  # of the residual; enough for the length of a step
+MAX_ITERATIONS = 100
+ROUNDING = 64  # times eps times the largest curvature met: under it, a curvature is noise
+
+
+class _Iterate(NamedTuple):
+    count: Array
+    solution: Array
+    residual: Array
+    direction: Array
+    residual_square: Array  # r @ inverse(M) @ r
+    direction_square: Array  # d @ M @ d
+    largest_curvature: Array  # of H relative to M
+    curved: Array
+
+
+def truncated_cg(
+    times: Callable[[Array], Array], vector: Array, precondition: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """Conjugate gradients for `H @ x = vector`, where `precondition` inverts some M like H.
+
+    It returns `x`, and whether that solves the system. It gives up at a direction with no
+    curvature, and returns what it has: at first, the preconditioned `vector`.
+    """
+    eps = float(np.finfo(vector.dtype).eps)
+    unit = abs(vector).max()
+    vector *= reciprocal(unit)  # so that no square overflows
+    first = precondition(vector)
+    first_square = (vector * first).sum()
+
+    def unsolved(now: _Iterate) -> Array:
+        return now.residual_square > RTOL**2 * first_square
+
+    def iterate(now: _Iterate) -> _Iterate:
+        product = times(now.direction)
+        bend = (now.direction * product).sum()
+        curvature = bend / now.direction_square
+        curved = curvature > ROUNDING * eps * now.largest_curvature
+        step = jnp.where(curved, now.residual_square * reciprocal(bend), 0)
+        residual = now.residual - step * product
+        preconditioned = precondition(residual)
+        square = (residual * preconditioned).sum()
+        ratio = square / now.residual_square
+        return _Iterate(
+            count=now.count + 1,
+            solution=now.solution + step * now.direction,
+            residual=residual,
+            direction=preconditioned + ratio * now.direction,
+            residual_square=square,
+            direction_square=square + ratio**2 * now.direction_square,
+            largest_curvature=jnp.maximum(now.largest_curvature, curvature),
+            curved=curved,
+        )
+
+    start = _Iterate(
+        count=jnp.zeros((), np.int32),
+        solution=jnp.zeros_like(vector),
+        residual=vector,
+        direction=first,
+        residual_square=first_square,
+        direction_square=first_square,
+        largest_curvature=jnp.zeros_like(first_square),
+        curved=jnp.ones((), bool),
+    )
+    end = jax.lax.while_loop(
+        lambda now: unsolved(now) & now.curved & (now.count < MAX_ITERATIONS), iterate, start
+    )
+    return unit * jnp.where(end.solution.any(), end.solution, first), ~unsolved(end)

@@ -1,0 +1,140 @@
+"""The one loop that every descent runs in, for any update rule.
+
+Written for Python, it would be:
+
+    state = rule.init(loss, params)
+    while not stop(jax.grad(loss)(params)):
+        for batch in batches:
+            params, state = rule.step(loss_on(batch), params, state)
+
+`Loop` is that, in a form that JAX compiles. `loss` is `rss` from `jaxreg/loss.py`, with the data
+filled in. What this file takes from `engine/` can be left unread.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.engine import messages
+from jaxreg.engine.batches import Batches, choose_batches
+from jaxreg.engine.boundary import admit
+from jaxreg.engine.history import HistoryOption, Log, as_option
+from jaxreg.engine.inputs import as_count, as_number
+from jaxreg.engine.objective import Objective
+from jaxreg.engine.problem import Problem
+from jaxreg.engine.rules import CheckedRule, Rule, checked
+from jaxreg.engine.solution import Solution
+from jaxreg.engine.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
+from jaxreg.engine.stretches import run_in_stretches
+from jaxreg.engine.task import Task, is_centred
+from jaxreg.engine.transformed import run_transformed
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Loss, Params, rss
+from jaxreg.tracing import any_member, is_traced, without_derivatives
+
+
+class Loop(NamedTuple):
+    rule: CheckedRule
+    batches: Batches
+    stop: Stop
+    history: HistoryOption
+
+    def repeat(self, problem: Problem, run: Run, log: Log) -> tuple[Run, Log]:
+        """Judge the gradient on all the data, and make a pass, until the run ends."""
+        loss = Objective(problem, problem.rows)
+
+        def goes_on(carry: tuple[Run, Log]) -> jax.Array:
+            run, log = carry
+            return any_member(run.running) & ~log.full
+
+        def turn(carry: tuple[Run, Log]) -> tuple[Run, Log]:
+            run, log = carry
+            gradient = jax.grad(loss)(run.params)
+            run = self.stop.judge(problem, run, gradient)
+            run = self.batches.unless_ended(run, lambda run: self.one_pass(problem, run))
+            return without_derivatives((run, log.add(run)))
+
+        return jax.lax.while_loop(goes_on, turn, (run, log))
+
+    def one_pass(self, problem: Problem, run: Run) -> Run:
+        """One step of the rule on each batch. Without minibatches, that is one on all the rows."""
+
+        def step(carry: tuple[jax.Array, Any], batch: Rows) -> tuple[Any, jax.Array | None]:
+            params, state = carry
+            params, state = self.rule.step(Objective(problem, batch), params, state)
+            return (params, state), params if self.history == "steps" else None
+
+        (params, state), visited = self.batches.sweep(
+            step, (run.params, run.state), problem.rows, run.passes
+        )
+        return run._replace(params=params, state=state, passes=run.passes + 1, visited=visited)
+
+
+def minimise(
+    rule: Rule,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: jax.Array | None = None,
+    batch_size: int | None = None,
+    sampling: str = "reshuffle",
+    scale: bool = True,
+    atol: Scalar = 0.0,
+    rtol: Scalar | None = None,
+    max_steps: int = 100_000,
+    init: Params | None = None,
+    loss: Loss = rss,
+    history: HistoryOption = False,
+    weights: ArrayLike | None = None,
+    ridge: Scalar = 0.0,
+    intercept: bool = True,
+    throw: bool = True,
+) -> Solution:
+    """Minimise `loss + ridge * |coef|**2` by an update rule of your own.
+
+    A rule is a named tuple with two methods. In both, `params` is one array, intercept first, and
+    `loss` is a function of it: of all the data in `init`, and of the current batch in `step`.
+
+    On the full batch the run stops as `gradient_descent` does. With a `batch_size` and a `key` it
+    stops as `sgd` does, and `max_steps` is rounded up to whole passes.
+
+    >>> class Plain(NamedTuple):
+    ...     step_size: float
+    ...
+    ...     def init(self, loss, params):
+    ...         return None
+    ...
+    ...     def step(self, loss, params, state):
+    ...         return params - self.step_size * jax.grad(loss)(params), state
+    >>> minimise(Plain(0.1), [0, 1, 2], [1, 3, 5]).coef.round(6)
+    array([2.])
+    """
+    data = admit(X, y, weights, recentre=intercept and is_centred(loss, scale))
+    ridge = data.cast(as_number("ridge", ridge))
+    task = Task(data.rows, ridge, loss=loss, intercept=bool(intercept), scale=bool(scale))
+    batches = choose_batches(len(data.rows.X), batch_size, key, sampling)
+    stop = choose_stop(
+        atol=atol,
+        rtol=rtol,
+        default_rtol=getattr(rule, "default_rtol", FULL_BATCH_RTOL),
+        max_passes=math.ceil(as_count("max_steps", max_steps, least=0) / batches.per_pass),
+        minibatches=batch_size is not None,
+    )
+    loop = data.cast(Loop(checked(rule), batches, stop, as_option(history)))
+
+    if data.transformed:
+        solution = run_transformed(loop, task, data, data.start(init), throw=bool(throw))
+    else:
+        solution = run_in_stretches(loop, task, data, data.start(init))
+
+    solution = data.deliver(solution, options=(loop, ridge), throw=throw)
+    if throw and not is_traced(solution.status) and not solution.ok:
+        raise messages.not_converged(
+            solution,
+            diverged="the rule diverged at step {steps}; lower its step size",
+            out_of_steps=f"the rule had not converged after max_steps={max_steps}; "
+            "raise max_steps or rtol, or change its step size",
+        )
+    return solution
