@@ -15,7 +15,7 @@ from jaxreg.linalg.conjugate_gradient import truncated_cg
 from jaxreg.linalg.factor import Factor, is_constant
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Loss
+from jaxreg.loss import Loss, Params
 
 OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter
 
@@ -59,8 +59,13 @@ class CustomProblem(Problem):
     def y_scale(self) -> Array:
         return _moments_of_the_bulk(self.y, self.rows.weights, self.factor)[1]
 
-    def smallest_curvature(self) -> Array:
-        return jnp.zeros_like(self.loss_unit)
+    def relative_curvature(self, theta: Array, batch: Rows) -> Array:
+        """Measured in the intercept, where that of `rss` is twice the total weight."""
+        intercept, coef = self.params(theta, self.row_frame)
+        slope = jax.grad(lambda intercept: self.loss(Params(intercept, coef), *batch))
+        return jax.jvp(slope, (intercept,), (jnp.ones_like(intercept),))[1] / (
+            2 * self.factor.total
+        )
 
     def residual_size(self, theta: Array) -> Array:
         """A typical one, which outliers do not change."""

@@ -33,6 +33,7 @@ class Objective:
         """The largest eigenvalue of the Hessian that `rss` has on all the rows."""
         return self.problem.largest_curvature()
 
-    def smallest_curvature(self) -> Array:
-        """A bound from below on the curvature on all the rows: 0 if none is known."""
-        return self.problem.smallest_curvature()
+    def smallest_curvature(self, params: Array) -> Array:
+        """This batch's part of the smallest curvature: an estimate from below, or 0 for none."""
+        bound = self.problem.hessian.smallest_eigenvalue_bound()
+        return bound * self.problem.relative_curvature(params, self.batch)

@@ -105,8 +105,8 @@ class Problem(ABC):
         """What `scale` divides each target by."""
 
     @abstractmethod
-    def smallest_curvature(self) -> Array:
-        """A bound from below, in the directions that the data determine."""
+    def relative_curvature(self, theta: Array, batch: Rows) -> Array:
+        """The loss's curvature on `batch` over that of `rss` on all rows; it may be per target."""
 
     @abstractmethod
     def residual_size(self, theta: Array) -> Array:

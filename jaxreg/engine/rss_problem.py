@@ -47,8 +47,8 @@ class RssProblem(Problem):
     def y_scale(self) -> Array:
         return self.factor.frame.y_scale
 
-    def smallest_curvature(self) -> Array:
-        return self.hessian.smallest_eigenvalue_bound()
+    def relative_curvature(self, theta: Array, batch: Rows) -> Array:
+        return jnp.asarray(len(batch.X) / len(self.rows.X), theta.dtype)
 
     def residual_size(self, theta: Array) -> Array:
         """The root mean square."""

@@ -11,6 +11,7 @@ from jax import Array
 from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.inputs import as_number
+from jaxreg.engine.objective import Objective
 from jaxreg.engine.problem import Problem, in_columns
 from jaxreg.engine.solution import Status
 from jaxreg.errors import JaxregError
@@ -31,6 +32,7 @@ class Watch(NamedTuple):
 
     now: Array
     at_zero: Array
+    rounding: Array  # about what is left of it at the optimum, if that is near zero
     at_start: Array  # or at zero, if that is larger
     at_last_check: Array  # when the distance to the optimum was last measured
     window_peak: Array
@@ -59,9 +61,12 @@ def first_run(problem: Problem, params: Array, state: Any, *, from_zero: bool) -
     at_zero = zero + NOT_MEASURED
     if not from_zero:
         at_zero = length(jax.grad(problem.objective)(jnp.zeros_like(params)))
+    loss = Objective(problem, problem.rows)
+    curvature = loss.smallest_curvature(params).min()
     watch = Watch(
         now=zero,
         at_zero=at_zero,
+        rounding=GRADIENT_ROUNDING * np.finfo(zero.dtype).eps * curvature * loss.radius(),
         at_start=zero,
         at_last_check=zero + np.finfo(zero.dtype).max,
         window_peak=zero,
@@ -96,9 +101,8 @@ class NearOptimum(NamedTuple):
 
     def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
         watch, eps = run.watch, float(np.finfo(gradient.dtype).eps)
-        # If zero is the optimum, the gradient there is itself rounding.
-        usual = jnp.maximum(watch.at_zero, problem.smallest_curvature() * problem.radius())
-        short = watch.now <= jnp.maximum(self.rtol * watch.at_zero, GRADIENT_ROUNDING * eps * usual)
+        reachable = jnp.maximum(self.rtol, GRADIENT_ROUNDING * eps) * watch.at_zero
+        short = watch.now <= jnp.maximum(reachable, watch.rounding)
         peak = jnp.maximum(watch.window_peak, watch.now)
         window_over = run.passes >= watch.window_end
         stalled = window_over & (peak >= watch.last_window_peak)

@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxreg.linalg.frame import reciprocal
 
-RTOL = 1e-4  # of the residual; enough for the length of a step
 MAX_ITERATIONS = 100
 ROUNDING = 64  # times eps times the largest curvature met: under it, a curvature is noise
 
@@ -41,7 +40,7 @@ def truncated_cg(
     first_square = (vector * first).sum()
 
     def unsolved(now: _Iterate) -> Array:
-        return now.residual_square > RTOL**2 * first_square
+        return now.residual_square > eps * first_square  # half the digits
 
     def iterate(now: _Iterate) -> _Iterate:
         product = times(now.direction)

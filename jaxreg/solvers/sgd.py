@@ -81,7 +81,7 @@ def sgd(
 
     rule: Rule
     if step_size is None:
-        rule = WithSelfTuningStep(batches=n / batch_size)
+        rule = WithSelfTuningStep()
     elif callable(step_size):
         rule = WithSchedule(step_size)
     else:
@@ -139,8 +139,14 @@ class WithSchedule(NamedTuple):
         return params, count + 1
 
 
+FADE = 4
 FIRST_MOVE = 0.1  # of the radius
 DECAY = 6  # under the cap, the flattest direction's error falls as steps**-DECAY
+
+
+def fading(count: Array) -> Array:
+    """The newest term's share of a running mean in which term t weighs about `t**(FADE - 1)`."""
+    return FADE / (count + FADE)
 
 
 class Tuning(NamedTuple):
@@ -148,7 +154,7 @@ class Tuning(NamedTuple):
     start: Array
     squared_distance: Array  # the farthest from `start` so far
     squared_gradients: Any  # their sum so far
-    flattest: Array  # the smallest curvature of a batch, on average
+    flattest: Array  # the smallest curvature of a batch, averaged over the recent ones
 
 
 class WithSelfTuningStep(NamedTuple):
@@ -161,31 +167,29 @@ class WithSelfTuningStep(NamedTuple):
     `DECAY / (smallest curvature * steps)`, which even the flattest direction has time to follow.
     """
 
-    batches: float  # in a pass
-
     def init(self, loss: Objective, params: Array) -> Tuning:
         return Tuning(
             steps=0,
             start=params,
             squared_distance=(FIRST_MOVE * loss.radius()) ** 2,
             squared_gradients=0.0,
-            flattest=loss.smallest_curvature() / self.batches,
+            flattest=jnp.zeros_like(loss.smallest_curvature(params)),
         )
 
     def step(self, loss: Objective, params: Array, old: Tuning) -> tuple[Array, Tuning]:
+        count = old.steps.astype(params.dtype)
         new = old._replace(
             steps=old.steps + 1,
             squared_distance=jnp.maximum(old.squared_distance, ((params - old.start) ** 2).sum()),
             squared_gradients=old.squared_gradients + (jax.grad(loss)(params) ** 2).sum(),
+            flattest=old.flattest
+            + fading(count) * (loss.smallest_curvature(params) - old.flattest),
         )
         gradients = jnp.where(new.squared_gradients > 0, new.squared_gradients, 1)
         step_size = jnp.sqrt(new.squared_distance / gradients)
-        over_cap = step_size * new.flattest * new.steps.astype(params.dtype) / DECAY
+        over_cap = step_size * new.flattest.min() * (count + 1) / DECAY
         params, _ = SGD(step_size / jnp.maximum(over_cap, 1)).step(loss, params, None)
         return params, new
-
-
-FADE = 4  # with no burn-in, iterate t weighs about t**(FADE - 1)
 
 
 class Averaging(NamedTuple):
@@ -213,7 +217,7 @@ class Averaged(NamedTuple):
         iterate, inner = self.rule.step(loss, old.iterate, old.inner)
         count = old.steps.astype(iterate.dtype)
         if self.burn_in is None:
-            share = FADE / (count + FADE)
+            share = fading(count)
         else:
             share = 1 / jnp.maximum(count + 1 - self.burn_in, 1)
         # Late updates would round away if they were added to the average itself.
