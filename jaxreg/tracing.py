@@ -81,7 +81,7 @@ def repeat_while(step: Callable[[Any, T], tuple[Any, T]], data: Any, needed: Any
             lambda carry: step(*jax.lax.optimization_barrier((data, carry[1]))),
             (needed, state),
         )[1]
-    while needed:
+    while np.asarray(needed):  # ten times as fast as JAX's own conversion
         needed, state = step(data, state)
     return state
 

@@ -124,9 +124,11 @@ def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bo
 
 
 def _is_float(leaf: Any) -> bool:
-    if isinstance(leaf, jax.Array | np.ndarray | np.generic):
+    if isinstance(leaf, jax.Array):
         return jnp.issubdtype(leaf.dtype, jnp.floating)
-    return isinstance(leaf, float)
+    return isinstance(leaf, float | np.floating) or (
+        isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f"
+    )
 
 
 def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.engine import bulk
+from jaxreg.engine.bulk import Bulk, has_weight, typical
 from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
 from jaxreg.linalg.conjugate_gradient import truncated_cg
@@ -21,11 +21,11 @@ OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale t
 
 
 def custom_problem(
-    loss: Loss, rows: Rows, ridge: Array, factor: Factor, *, scale: bool
+    loss: Loss, rows: Rows, ridge: Array, factor: Factor, bulk: Bulk, *, scale: bool
 ) -> "CustomProblem":
     y, frame = in_columns(rows.y), factor.frame.identity()
     if scale:
-        y_mean, y_scale = _moments_of_the_bulk(y, rows.weights, factor)
+        y_mean, y_scale = _moments_of_the_bulk(y, rows.weights, factor, bulk)
         # One scale for all targets, since the loss may tie them together.
         frame = factor.frame._replace(y_mean=y_mean, y_scale=frame.y_scale * y_scale.max())
     return CustomProblem(
@@ -37,13 +37,16 @@ def custom_problem(
         loss_unit=frame.y_scale[0] ** 2,
         y=y,
         factor=factor,
+        bulk=bulk,
         scaled=scale,
     )
 
 
-def _moments_of_the_bulk(y: Array, weights: Array | None, factor: Factor) -> tuple[Array, Array]:
+def _moments_of_the_bulk(
+    y: Array, weights: Array | None, factor: Factor, bulk: Bulk
+) -> tuple[Array, Array]:
     """The mean and standard deviation of `y`, without the outliers that a robust loss ignores."""
-    centre, spread = bulk.centre_and_spread(y, weights)
+    centre, spread = bulk
     inlier = abs(y - centre) <= OUTLIER * spread
     w = jnp.where(inlier, 1 if weights is None else weights[:, None], 0).astype(y.dtype)
     origin = factor.frame.intercept_gain * centre
@@ -57,7 +60,7 @@ def _moments_of_the_bulk(y: Array, weights: Array | None, factor: Factor) -> tup
 @dataclass(frozen=True)
 class CustomProblem(Problem):
     def y_scale(self) -> Array:
-        return _moments_of_the_bulk(self.y, self.rows.weights, self.factor)[1]
+        return _moments_of_the_bulk(self.y, self.rows.weights, self.factor, self.bulk)[1]
 
     def relative_curvature(self, theta: Array, batch: Rows) -> Array:
         """Measured in the intercept, where that of `rss` is twice the total weight."""
@@ -69,7 +72,8 @@ class CustomProblem(Problem):
 
     def residual_size(self, theta: Array) -> Array:
         """A typical one, which outliers do not change."""
-        return bulk.typical(abs(self.residuals(theta)), bulk.has_weight(self.rows.weights))
+        sizes = abs(in_columns(self.residuals(theta)))
+        return typical(sizes, has_weight(self.y, self.rows.weights))
 
     def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
         """Newton's step `u`, by the loss's own Hessian, is short, and the slope bears it out.

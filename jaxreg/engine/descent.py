@@ -30,9 +30,8 @@ class Loop(Protocol):
 
 
 def start(loop: Loop, problem: Problem, init: Params | None) -> Run:
-    params = problem.theta(init)
-    state = loop.rule.init(Objective(problem, problem.rows), params)
-    run = first_run(problem, params, state, from_zero=init is None)
+    loss, params = Objective(problem, problem.rows), problem.theta(init)
+    run = first_run(loss, params, state=loop.rule.init(loss, params))
     if loop.history != "steps":
         return run
     return run._replace(visited=jnp.zeros((loop.batches.per_pass, *params.shape), params.dtype))

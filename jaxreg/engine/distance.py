@@ -4,17 +4,14 @@ So they rest on the typical spread of `y`, and not on its standard deviation. A 
 is forgiven its own rounding, and lends none to the others.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxreg.arrays import Scalar
-from jaxreg.engine import bulk
-from jaxreg.engine.problem import Problem
+from jaxreg.engine.problem import Problem, sum_of_squares
 from jaxreg.engine.rss_problem import RssProblem
 from jaxreg.linalg.frame import reciprocal
-from jaxreg.tracing import any_member
 
 ROUNDING = 2  # times eps times a value: what the few operations behind a residual may lose
 REACHABLE = 8  # times eps: the smallest rtol that a precision can show
@@ -83,28 +80,20 @@ def _has_small_rss_excess(
     penalty = (problem.ridge / total * coef * coef).sum(0)
     minimum = (problem.residual_size(theta) / unit) ** 2 + penalty - excess
 
-    def passes(blur: Array | float, spread: Array | float) -> Array:
-        return (excess + blur**2 <= jnp.maximum(rtol * minimum, exact_fit * spread**2)).all()
-
-    def by_the_bulk() -> Array:
-        centre, spread = _centre_and_spread(problem)
-        return passes(_centring_error(problem, centre) / unit, spread / unit)
-
-    at_best = passes(blur=0.0, spread=1.0)
-    return jax.lax.cond(any_member(at_best), by_the_bulk, lambda: at_best)
+    centre, spread = _centre_and_spread(problem)
+    excess += (_centring_error(problem, centre) / unit) ** 2
+    return (excess <= jnp.maximum(rtol * minimum, exact_fit * (spread / unit) ** 2)).all()
 
 
 def _row_norm(problem: Problem, step: Array, allowed: Array) -> Array:
     """The root mean square change in the fitted values, over what is `allowed` each of them."""
     change = problem.row_frame.to_change(step)
     moves = (change.intercept + problem.rows.X @ change.coef) * problem.row_unit / allowed
-    w = 1 if problem.rows.weights is None else problem.rows.weights[:, None]
-    squares = jnp.where(w > 0, w * moves * moves, 0)
-    return jnp.sqrt(squares.sum(0).max() / problem.factor.total)
+    return jnp.sqrt(sum_of_squares(moves, problem.rows.weights).max() / problem.factor.total)
 
 
 def _centre_and_spread(problem: Problem) -> tuple[Array, Array]:
-    centre, spread = bulk.centre_and_spread(problem.y, problem.rows.weights)
+    centre, spread = problem.bulk
     deviation = problem.factor.frame.y_scale
     return centre, jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
 

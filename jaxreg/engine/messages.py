@@ -11,9 +11,8 @@ import numpy as np
 from jaxreg.arrays import Scalar
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.solution import NotConvergedError, Solution, Status
-from jaxreg.engine.task import Task, factor_of
+from jaxreg.engine.task import Task, set_task
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import rss
 from jaxreg.tracing import compiled, without_derivatives
@@ -55,9 +54,8 @@ def check_stable(
     """Gradient descent on the RSS diverges at steps over `2 (1 + momentum) / curvature`."""
     step_size, momentum, ridge, rows = without_derivatives((step_size, momentum, ridge, rows))
     data = admit(*rows, recentre=intercept and scale)
-    task = Task(data.rows, data.cast(ridge), loss=rss, intercept=intercept, scale=scale)
-    factor = data.run(factor_of, task.rows, task.ridge, intercept)
-    curvature = float(data.run(_largest_curvature, task, factor))
+    task = set_task(data, loss=rss, ridge=ridge, intercept=intercept, scale=scale)
+    curvature = float(data.run(_largest_curvature, task))
     limit = 2 * (1 + float(momentum)) / curvature if curvature else np.inf
     if float(step_size) > limit:
         raise JaxregError(
@@ -67,5 +65,5 @@ def check_stable(
 
 
 @compiled
-def _largest_curvature(task: Task, factor: Factor) -> jax.Array:
-    return task.problem(factor).largest_curvature()
+def _largest_curvature(task: Task) -> jax.Array:
+    return task.problem().largest_curvature()

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.engine.bulk import Bulk
 from jaxreg.engine.hessian import Hessian
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import Frame, length, reciprocal
@@ -35,6 +36,7 @@ class Problem(ABC):
     loss_unit: Array  # so that a scaled objective does not depend on the units of y
     y: Array  # in the user's units, with a column for each target
     factor: Factor
+    bulk: Bulk
     scaled: bool
 
     def objective(self, theta: Array, batch: Rows | None = None, loss: Loss | None = None) -> Array:
@@ -57,21 +59,14 @@ class Problem(ABC):
             return jnp.zeros(shape, self.y.dtype)
         return self.frame.to_theta(params._replace(coef=in_columns(params.coef))).reshape(shape)
 
-    def fitted(self, theta: Array) -> Array:
-        """The fitted values for `rows`, with a column for each target."""
-        return jnp.asarray(predict(self.params(theta, self.row_frame), self.rows.X)).reshape(
-            self.y.shape
-        )
-
     def residuals(self, theta: Array) -> Array:
-        """In the user's units, with a column for each target."""
-        return (in_columns(self.rows.y) - self.fitted(theta)) * self.row_unit
+        """In the user's units, and the shape of the user's `y`."""
+        fitted = predict(self.params(theta, self.row_frame), self.rows.X)
+        return (self.rows.y - fitted) * self.row_unit
 
     def rss(self, theta: Array) -> Array:
         """In the user's units, and without the penalty."""
-        residuals = self.residuals(theta)
-        w = 1 if self.rows.weights is None else self.rows.weights[:, None]
-        return (w * residuals * residuals).sum()
+        return sum_of_squares(self.residuals(theta), self.rows.weights).sum()
 
     @property
     def row_unit(self) -> Array:
@@ -143,6 +138,13 @@ class Problem(ABC):
 
 def in_columns(array: Array) -> Array:
     return array.reshape(len(array), -1)
+
+
+def sum_of_squares(values: Array, weights: Array | None) -> Array:
+    """Down the rows, with their weights."""
+    if weights is None:
+        return (values * values).sum(0)
+    return (weights * values.T * values.T).sum(-1)
 
 
 def moments(values: Array, weights: Array | None, frame: Frame) -> tuple[Array, Array]:

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
+from jaxreg.engine.bulk import Bulk
+from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments, sum_of_squares
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import rss
@@ -15,7 +16,13 @@ from jaxreg.tracing import derivative_only
 
 
 def rss_problem(
-    rows: Rows, ridge: Array, factor: Factor, *, scale: bool, x_is_centred: bool = False
+    rows: Rows,
+    ridge: Array,
+    factor: Factor,
+    bulk: Bulk | None = None,
+    *,
+    scale: bool,
+    x_is_centred: bool = False,
 ) -> "RssProblem":
     """With `scale`, the loss sees centred data, so that large offsets cost no digits."""
     y, d = in_columns(rows.y), rows.X.shape[1]
@@ -27,7 +34,7 @@ def rss_problem(
         row_frame = row_frame._replace(x_mean=left[:d], x_gain=frame.x_gain)
         rows = rows._replace(
             X=rows.X if x_is_centred else rows.X - frame.x_mean,
-            y=((y - frame.y_mean - left[d:]) / frame.y_scale).reshape(rows.y.shape),
+            y=(rows.y - frame.y_mean - left[d:]) / frame.y_scale,
         )
     return RssProblem(
         loss=rss,
@@ -38,6 +45,7 @@ def rss_problem(
         loss_unit=jnp.ones_like(factor.total),
         y=y,
         factor=factor,
+        bulk=bulk or Bulk(factor.frame.y_mean, factor.frame.y_scale),
         scaled=scale,
     )
 
@@ -52,9 +60,9 @@ class RssProblem(Problem):
 
     def residual_size(self, theta: Array) -> Array:
         """The root mean square."""
-        residuals, unit = self.residuals(theta) / self.y_scale(), self.y_scale()
-        w = 1 if self.rows.weights is None else self.rows.weights[:, None]
-        return unit * jnp.sqrt((w * residuals * residuals).sum(0) / self.factor.total)
+        unit = self.y_scale()
+        squares = sum_of_squares(self.residuals(theta) / unit, self.rows.weights)
+        return unit * jnp.sqrt(squares / self.factor.total)
 
     def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
         """On a quadratic, Newton's step is the way to the optimum."""

@@ -1,6 +1,5 @@
 """When a run ends, and with what status. Every test is of the gradient on all the data."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -19,11 +18,11 @@ from jaxreg.linalg.frame import length
 from jaxreg.tracing import any_member, is_traced
 
 RUNNING = -1  # a status that no finished run has
-NOT_MEASURED = -1  # a length that no gradient has
 BLOW_UP = 1e6  # times the first gradient; no convergent run overshoots by so much
 FULL_BATCH_RTOL = 1e-10
 MINIBATCH_RTOL = 1e-4
 GRADIENT_ROUNDING = 4  # times eps times the gradient at zero: about the shortest that is reached
+MIN_WINDOW = 2**3  # passes
 MAX_PASSES = 2**31 - 2  # the count is an int32, and a run this long would take hours
 
 
@@ -32,12 +31,9 @@ class Watch(NamedTuple):
 
     now: Array
     at_zero: Array
-    rounding: Array  # about what is left of it at the optimum, if that is near zero
     at_start: Array  # or at zero, if that is larger
-    at_last_check: Array  # when the distance to the optimum was last measured
-    window_peak: Array
-    last_window_peak: Array
-    window_end: Array
+    rounding: Array  # about what rounding leaves of it at the optimum
+    peaks: Array  # in this window of passes so far, and in the window before
 
 
 class Run(NamedTuple):
@@ -55,24 +51,19 @@ class Run(NamedTuple):
         return self.status == RUNNING
 
 
-def first_run(problem: Problem, params: Array, state: Any, *, from_zero: bool) -> Run:
-    zero, count = jnp.zeros((), params.dtype), jnp.zeros((), np.int32)
-    # From zero, the first pass measures that gradient anyway.
-    at_zero = zero + NOT_MEASURED
-    if not from_zero:
-        at_zero = length(jax.grad(problem.objective)(jnp.zeros_like(params)))
-    loss = Objective(problem, problem.rows)
-    curvature = loss.smallest_curvature(params).min()
+def first_run(loss: Objective, params: Array, state: Any) -> Run:
+    now = length(jax.grad(loss)(params))
+    at_zero = length(jax.grad(loss)(jnp.zeros_like(params)))
+    # The gradient at zero is no measure of rounding if zero is itself the optimum.
+    usual = jnp.maximum(at_zero, loss.smallest_curvature(params).min() * loss.radius())
     watch = Watch(
-        now=zero,
+        now=now,
         at_zero=at_zero,
-        rounding=GRADIENT_ROUNDING * np.finfo(zero.dtype).eps * curvature * loss.radius(),
-        at_start=zero,
-        at_last_check=zero + np.finfo(zero.dtype).max,
-        window_peak=zero,
-        last_window_peak=zero + np.finfo(zero.dtype).max,
-        window_end=count,
+        at_start=jnp.maximum(now, at_zero),
+        rounding=GRADIENT_ROUNDING * np.finfo(params.dtype).eps * usual,
+        peaks=jnp.array([0, np.finfo(params.dtype).max], params.dtype),
     )
+    count = jnp.zeros((), np.int32)
     return Run(params, state, passes=count, status=count + RUNNING, watch=watch)
 
 
@@ -100,31 +91,26 @@ class NearOptimum(NamedTuple):
     rtol: float
 
     def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
-        watch, eps = run.watch, float(np.finfo(gradient.dtype).eps)
-        reachable = jnp.maximum(self.rtol, GRADIENT_ROUNDING * eps) * watch.at_zero
-        short = watch.now <= jnp.maximum(reachable, watch.rounding)
-        peak = jnp.maximum(watch.window_peak, watch.now)
-        window_over = run.passes >= watch.window_end
-        stalled = window_over & (peak >= watch.last_window_peak)
-        # Measuring costs a few passes, so after a miss it waits for the gradient to halve.
-        check = stalled | (short & (watch.now < watch.at_last_check / 2))
+        watch = run.watch
+        short = watch.now <= jnp.maximum(self.rtol * watch.at_zero, watch.rounding)
+        peak, last_peak = jnp.maximum(watch.peaks[0], watch.now), watch.peaks[1]
+        window_over = _ends_a_window(run.passes)
+        stalled = window_over & (peak >= last_peak)
+        peaks = jnp.where(window_over, jnp.array([0, peak]), jnp.array([peak, last_peak]))
 
         def near() -> Array:
-            theta = in_columns(run.params)
-            return distance.is_near(problem, theta, gradient, self.rtol, short_gradient=short)
+            theta, columns = in_columns(run.params), in_columns(gradient)
+            return distance.is_near(problem, theta, columns, self.rtol, short_gradient=short)
 
-        watch = watch._replace(
-            at_last_check=jnp.where(check & short, watch.now, watch.at_last_check),
-            window_peak=jnp.where(window_over, 0, peak),
-            last_window_peak=jnp.where(window_over, peak, watch.last_window_peak),
-            window_end=jnp.where(window_over, _next_window_end(run.passes), watch.window_end),
-        )
-        return (watch.now < self.atol) | _only_if(check & run.running, near), watch
+        measure = (short | stalled) & run.running
+        arrived = measure & jax.lax.cond(any_member(measure), near, lambda: np.False_)
+        return arrived | (watch.now < self.atol), watch._replace(peaks=peaks)
 
 
-def _next_window_end(passes: Array) -> Array:
-    """Windows grow with the run, so that each outlasts the swings of a slow descent."""
-    return passes + 10 + passes // 4
+def _ends_a_window(passes: Array) -> Array:
+    """Four windows lie between powers of two, so each outlasts the swings of a slow descent."""
+    power_of_two = 2**30 >> (jax.lax.clz(passes) - 1)
+    return passes & (jnp.maximum(power_of_two >> 2, MIN_WINDOW) - 1) == 0
 
 
 class SmallExcess(NamedTuple):
@@ -134,13 +120,9 @@ class SmallExcess(NamedTuple):
 
     def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
         flat = run.watch.now <= jnp.sqrt(self.rtol) * run.watch.at_zero
-        theta = in_columns(run.params)
+        theta, gradient = in_columns(run.params), in_columns(gradient)
         close = distance.has_small_excess(problem, theta, gradient, self.rtol, flat=flat)
         return close & (self.rtol > 0), run.watch
-
-
-def _only_if(wanted: Array, test: Callable[[], Array]) -> Array:
-    return wanted & jax.lax.cond(any_member(wanted), test, lambda: jnp.zeros((), bool))
 
 
 class Stop(NamedTuple):
@@ -149,21 +131,18 @@ class Stop(NamedTuple):
 
     def judge(self, problem: Problem, run: Run, gradient: Array) -> Run:
         """Give `run` the status that its `gradient` calls for. One that has ended keeps its own."""
-        gradient = in_columns(jax.lax.stop_gradient(gradient))
-        now, first, watch = length(gradient), run.passes == 0, run.watch
-        at_zero = jnp.where(watch.at_zero == NOT_MEASURED, now, watch.at_zero)
-        at_start = jnp.where(first, jnp.maximum(now, at_zero), watch.at_start)
-        run = run._replace(watch=watch._replace(now=now, at_zero=at_zero, at_start=at_start))
+        at_start = run.watch.at_start
+        unit = jnp.where(at_start > 0, at_start, 1)  # in which no square overflows
+        now = unit * jnp.linalg.norm(gradient / unit)
+        run = run._replace(watch=run.watch._replace(now=now))
         arrived, watch = self.test.arrived(problem, run, gradient)
 
-        finite = jnp.isfinite(now) & jnp.isfinite(at_start) & jnp.isfinite(run.params).all()
+        blown_up = (now > BLOW_UP * at_start) & (at_start > 0)
         status = jnp.where(run.passes >= self.max_passes, Status.MAX_STEPS.value, RUNNING)
-        status = jnp.where(
-            (now > BLOW_UP * at_start) & (at_start > 0), Status.DIVERGED.value, status
-        )
+        status = jnp.where(blown_up, Status.DIVERGED.value, status)
         status = jnp.where(arrived, Status.CONVERGED.value, status)
-        broken = jnp.where(first, Status.NON_FINITE.value, Status.DIVERGED.value)
-        status = jnp.where(finite, status, broken).astype(np.int32)
+        broken = jnp.where(run.passes == 0, Status.NON_FINITE.value, Status.DIVERGED.value)
+        status = jnp.where(jnp.isfinite(now), status, broken).astype(np.int32)
         return run._replace(status=jnp.where(run.running, status, run.status), watch=watch)
 
 

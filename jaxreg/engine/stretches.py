@@ -16,44 +16,41 @@ from jaxreg.engine.messages import progress_line
 from jaxreg.engine.objective import Objective
 from jaxreg.engine.solution import History, Solution
 from jaxreg.engine.stopping import MAX_PASSES, RUNNING, Run
-from jaxreg.engine.task import Task, factor_of
-from jaxreg.linalg.factor import Factor
+from jaxreg.engine.task import Task
 from jaxreg.loss import Params
 from jaxreg.tracing import compiled
 
 STRETCH_SECONDS = 0.25
 MAX_GROWTH = 16  # of a stretch over the one before
-FIRST_STRETCH_CELLS = 2**26  # about a tenth of a second of reading
-STEP_CELLS = 2**15  # a step of an unknown rule is taken to cost as much as reading these
+FIRST_CELLS = 2**28  # read in the first stretch, before its speed is known: a fraction of a second
+FIRST_STEPS = 2**11  # likewise
 ROOM_NUMBERS = 2**18  # that a stretch keeps room for, if there is a history
 ROOM_PASSES = 512  # likewise
 
 
 def run_in_stretches(loop: Loop, task: Task, data: Data, init: Params | None) -> Solution:
-    factor = data.run(factor_of, task.rows, task.ridge, task.intercept)
-    task = task.staged(factor)
-    run = data.run(_start, loop, task, factor, init)
-
+    run = data.run(_start, loop, task, init)
     per_pass, room = loop.batches.per_pass, None
     numbers_per_pass = run.params.size if run.visited is None else run.visited.size
     if loop.history:
         room = int(np.clip(ROOM_NUMBERS // numbers_per_pass, 1, ROOM_PASSES))
     cells_per_pass = task.rows.X.size * (task.rows.y.size // len(task.rows.y))
-    turns = FIRST_STRETCH_CELLS / (cells_per_pass + STEP_CELLS * per_pass)
+    # The shortest run makes one pass and judges it, which is two turns of the loop.
+    turns = min(FIRST_CELLS / cells_per_pass, max(FIRST_STEPS / per_pass, 2))
 
     parts: list[History] = []
     passes = 0
     with progress_line(max_steps=int(loop.stop.max_passes) * per_pass) as show:
         while True:
             began, turns = time.monotonic(), min(max(turns, 1), room or MAX_PASSES)
-            run, solution = data.run(_stretch, loop, task, factor, run, np.int32(turns), room)
+            run, solution = data.run(_stretch, loop, task, run, np.int32(turns), room)
             run.status.block_until_ready()  # unlike reading it, this hears Ctrl-C
-            before, passes = passes, int(run.passes)
+            before, passes = passes, int(np.asarray(run.passes))
             if solution.history is not None:
                 check_length(passes * numbers_per_pass)
                 entries = (passes - before) * numbers_per_pass // run.params.size
                 parts.append(_cut(solution.history, first=1 if parts else 0, last=entries))
-            if int(run.status) != RUNNING:
+            if np.asarray(run.status) != RUNNING:
                 break
             show(passes * per_pass, float(run.watch.now))
             if jax.process_count() == 1:  # several must make the same calls, whatever their clocks
@@ -73,16 +70,16 @@ def run_in_stretches(loop: Loop, task: Task, data: Data, init: Params | None) ->
 
 
 @compiled
-def _start(loop: Loop, task: Task, factor: Factor, init: Params | None) -> Run:
-    run = start(loop, task.problem(factor), init)
+def _start(loop: Loop, task: Task, init: Params | None) -> Run:
+    run = start(loop, task.problem(), init)
     return run._replace(state=jax.tree.leaves(run.state))
 
 
 @compiled
 def _stretch(
-    loop: Loop, task: Task, factor: Factor, run: Run, turns: Any, room: int | None
+    loop: Loop, task: Task, run: Run, turns: Any, room: int | None
 ) -> tuple[Run, Solution]:
-    problem = task.problem(factor)
+    problem = task.problem()
     structure = jax.tree.structure(loop.rule.init(Objective(problem, problem.rows), run.params))
     run = run._replace(state=structure.unflatten(run.state))
 

@@ -4,6 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.arrays import Scalar
+from jaxreg.engine.boundary import Data
+from jaxreg.engine.bulk import Bulk, bulk_of
 from jaxreg.engine.custom_problem import custom_problem
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.rss_problem import rss_problem
@@ -18,35 +21,38 @@ class Task(NamedTuple):
     rows: Rows
     ridge: Any
     loss: Loss
-    intercept: bool
     scale: bool
-    x_is_centred: bool = False
+    factor: Factor
+    bulk: Bulk
+    x_is_centred: bool
 
-    def staged(self, factor: Factor) -> "Task":
-        """Copy NumPy's `X` once, centred if need be, to where JAX can read it with no copy."""
-        if not isinstance(self.rows.X, np.ndarray):
-            return self
-        centre = is_centred(self.loss, self.scale)
-        X = subtract(self.rows.X, np.asarray(factor.frame.x_mean) if centre else 0)
-        return self._replace(rows=self.rows._replace(X=X), x_is_centred=centre)
-
-    def problem(self, factor: Factor) -> Problem:
+    def problem(self) -> Problem:
+        shared = (self.rows, self.ridge, self.factor)
         if self.loss is rss:
-            return rss_problem(
-                self.rows, self.ridge, factor, scale=self.scale, x_is_centred=self.x_is_centred
-            )
-        return custom_problem(self.loss, self.rows, self.ridge, factor, scale=self.scale)
+            return rss_problem(*shared, self.bulk, scale=self.scale, x_is_centred=self.x_is_centred)
+        return custom_problem(self.loss, *shared, self.bulk, scale=self.scale)
 
-    def differentiable_problem(self, factor: Factor) -> Problem:
-        problem = self.problem(factor)
-        return problem.following_the_data() if self.scale else problem
+    def differentiable_problem(self) -> Problem:
+        return self.problem().following_the_data() if self.scale else self.problem()
 
 
-def factor_of(rows: Rows, ridge: Any, intercept: bool) -> Factor:
-    """The factor has no derivatives: those come from the optimum's own equation."""
-    return factorise(*without_derivatives((rows.with_y_in_columns(), ridge)), intercept)
+def set_task(data: Data, *, loss: Loss, ridge: Scalar, intercept: bool, scale: bool) -> Task:
+    """Make the passes over the data that come before the first step."""
+    rows, ridge, centred = data.rows, data.cast(ridge), False
+    factor, bulk = data.run(_survey, rows, ridge, bool(intercept))
+    if data.on_host:  # copy `X` once, to where each stretch of the run can read it in place
+        centred = is_centred(loss, scale)
+        origin = np.asarray(factor.frame.x_mean) if centred else 0
+        rows = rows._replace(X=subtract(np.asarray(rows.X), origin))
+    return Task(rows, ridge, loss, bool(scale), factor, bulk, x_is_centred=centred)
 
 
 def is_centred(loss: Loss, scale: bool) -> bool:
     """Only `rss` is known not to mind centred data."""
     return bool(scale) and loss is rss
+
+
+def _survey(rows: Rows, ridge: Any, intercept: bool) -> tuple[Factor, Bulk]:
+    """These have no derivatives: a fit gets its own from the equation of the optimum."""
+    rows, ridge = without_derivatives((rows.with_y_in_columns(), ridge))
+    return factorise(rows, ridge, intercept), bulk_of(rows)

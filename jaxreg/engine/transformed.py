@@ -18,8 +18,7 @@ from jaxreg.engine.history import check_length, empty_log, history_of, recorded
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.solution import Solution
 from jaxreg.engine.stopping import Run
-from jaxreg.engine.task import Task, factor_of
-from jaxreg.linalg.factor import Factor
+from jaxreg.engine.task import Task
 from jaxreg.loss import Params
 from jaxreg.tracing import is_traced, is_traced_float, with_derivatives_of, without_derivatives
 
@@ -44,9 +43,8 @@ def run_transformed(
 def _descend(
     loop: Loop, task: Task, init: Params | None, length: int | None, unroll: bool
 ) -> Solution:
-    factor = factor_of(task.rows, task.ridge, task.intercept)
     still_loop, still_task, still_init = without_derivatives((loop, task, init))
-    still = still_task.problem(factor)
+    still = still_task.problem()
     first = without_derivatives(start(still_loop, still, still_init))
     room = None
     if loop.history and length is not None:
@@ -55,10 +53,10 @@ def _descend(
     log = empty_log(first, limit=loop.stop.max_passes + 1, room=room)
     end, log = still_loop.repeat(still, first, log)
     solution = report(loop, still, end)
-    problem = task.differentiable_problem(factor)
+    problem = task.differentiable_problem()
 
     def optimum() -> tuple[Params, Array]:
-        return _at_optimum(task, factor, still, end.params)
+        return _at_optimum(task, still, end.params)
 
     def own_steps() -> tuple[Params, Array]:
         theta = _replay(loop, problem, init, end.passes, length)[0].params
@@ -78,11 +76,9 @@ def _descend(
     return solution._replace(history=history_of(problem, problem.theta(init), iterates, end.passes))
 
 
-def _at_optimum(
-    task: Task, factor: Factor, descended: Problem, theta: Array
-) -> tuple[Params, Array]:
+def _at_optimum(task: Task, descended: Problem, theta: Array) -> tuple[Params, Array]:
     """Differentiate on standardised data, however the optimum was found."""
-    scaled = task._replace(scale=True).differentiable_problem(factor)
+    scaled = task._replace(scale=True).differentiable_problem()
     return at_optimum(scaled, theta if task.scale else scaled.theta(descended.params(theta)))
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from jaxreg.arrays import Array
 
 T = TypeVar("T")
+FEW_ROWS = 32
 # One thread copies its block to JAX while another computes. Threads start on first use.
 _POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")
 
@@ -54,13 +55,18 @@ def block_size(rows: Rows) -> int:
 
 def rough_mean(rows: Rows) -> tuple[Array, Array]:
     """The means of `X` and `y` over a few dozen rows: an origin that is near the data."""
-    shards = _by_shard(rows)
-    X, y, weights = shards.take(np.s_[:, :: max(1, shards.X.shape[1] // 32)])
+    if isinstance(rows.X, np.ndarray):
+        X, y, weights = rows.take(np.s_[:: max(1, len(rows.X) // FEW_ROWS)])
+    else:
+        shards = _by_shard(rows)
+        X, y, weights = shards.take(np.s_[:, :: max(1, shards.X.shape[1] // FEW_ROWS)])
+    down = tuple(range(X.ndim - 1))
     if weights is None:
-        return X.mean((0, 1)), y.mean((0, 1))
+        count = X.size // X.shape[-1]
+        return X.sum(down) / count, y.sum(down) / count
     total = weights.sum()
     share = weights[..., None] / (total + (total == 0))
-    return (share * X).sum((0, 1)), (share * y).sum((0, 1))
+    return (share * X).sum(down), (share * y).sum(down)
 
 
 def subtract(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:

@@ -93,8 +93,8 @@ def gradient_descent(
                 step_size,
                 momentum,
                 ridge=as_number("ridge", ridge),
-                intercept=bool(intercept),
-                scale=bool(scale),
+                intercept=intercept,
+                scale=scale,
             )
         raise messages.not_converged(
             error.solution,

@@ -28,7 +28,7 @@ from jaxreg.engine.rules import CheckedRule, Rule, checked
 from jaxreg.engine.solution import Solution
 from jaxreg.engine.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
 from jaxreg.engine.stretches import run_in_stretches
-from jaxreg.engine.task import Task, is_centred
+from jaxreg.engine.task import is_centred, set_task
 from jaxreg.engine.transformed import run_transformed
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, Params, rss
@@ -112,8 +112,6 @@ def minimise(
     array([2.])
     """
     data = admit(X, y, weights, recentre=intercept and is_centred(loss, scale))
-    ridge = data.cast(as_number("ridge", ridge))
-    task = Task(data.rows, ridge, loss=loss, intercept=bool(intercept), scale=bool(scale))
     batches = choose_batches(len(data.rows.X), batch_size, key, sampling)
     stop = choose_stop(
         atol=atol,
@@ -123,11 +121,13 @@ def minimise(
         minibatches=batch_size is not None,
     )
     loop = data.cast(Loop(checked(rule), batches, stop, as_option(history)))
+    init, ridge = data.start(init), as_number("ridge", ridge)
+    task = set_task(data, loss=loss, ridge=ridge, intercept=intercept, scale=scale)
 
     if data.transformed:
-        solution = run_transformed(loop, task, data, data.start(init), throw=bool(throw))
+        solution = run_transformed(loop, task, data, init, throw=bool(throw))
     else:
-        solution = run_in_stretches(loop, task, data, data.start(init))
+        solution = run_in_stretches(loop, task, data, init)
 
     solution = data.deliver(solution, options=(loop, ridge), throw=throw)
     if throw and not is_traced(solution.status) and not solution.ok:

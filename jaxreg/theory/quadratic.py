@@ -14,9 +14,9 @@ import numpy as np
 
 from jaxreg.arrays import Array
 from jaxreg.engine import inputs
-from jaxreg.engine.task import Task, factor_of
+from jaxreg.engine.boundary import admit
+from jaxreg.engine.task import Task, set_task
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import Frame
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params, rss
@@ -44,10 +44,9 @@ def analyse(
     if rows.X.shape[1] > MAX_COLUMNS:
         raise JaxregError(f"X has more columns than the limit for theory, {MAX_COLUMNS:,}")
     best = least_squares(rows.X, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
-    task = Task(rows, float(ridge), loss=rss, intercept=bool(intercept), scale=bool(scale))
-    with jax.enable_x64(True):
-        factor = factor_of(rows, task.ridge, task.intercept)
-    problem, hessian, gradient, start, back = in_float64(_differentiate, task, factor)
+    data = admit(*rows, recentre=False)
+    task = set_task(data, loss=rss, ridge=float(ridge), intercept=intercept, scale=scale)
+    problem, hessian, gradient, start, back = in_float64(_differentiate, task)
     values, vectors = np.linalg.eigh(hessian)
     # Directions that the data do not determine have no gradient, so a descent never enters them.
     keep = np.s_[len(values) - int(best.rank) :]
@@ -74,9 +73,9 @@ class _Descended(NamedTuple):
 
 
 @compiled
-def _differentiate(task: Task, factor: Factor) -> tuple[_Descended, Any, Any, Any, Any]:
+def _differentiate(task: Task) -> tuple[_Descended, Any, Any, Any, Any]:
     """The Hessian and the gradient at zero, and the affine map to the user's parameters."""
-    problem, zero = task.problem(factor), jnp.zeros_like(factor.theta)
+    problem, zero = task.problem(), jnp.zeros_like(task.factor.theta)
     first = zero[:, 0]  # every target has the same Hessian
 
     def gradient(column: jax.Array) -> jax.Array:
