@@ -5,7 +5,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike, as_array, check_indexes, unmasked
 from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import import_extra
 from jaxreg.loss import Params, predict
@@ -42,12 +42,13 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.solver_options = solver_options
         self.random_state = random_state
 
-    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         check_choice("solver", self.solver, SOLVERS)
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True)
+        check_indexes(X=X, y=y, sample_weight=sample_weight)
+        X, y = validate_data(self, unmasked(X), unmasked(y), multi_output=True, y_numeric=True)
         options = dict(self.solver_options or {}, ridge=self.ridge, intercept=self.fit_intercept)
         if sample_weight is not None:
-            weights = np.asarray(sample_weight)
+            weights = as_array("sample_weight", sample_weight)
             options["weights"] = weights if weights.ndim else np.full(len(y), weights)
         if self.solver == "sgd":
             options["key"] = jax.random.key(
@@ -57,6 +58,12 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.intercept_, self.coef_ = self.solution_.intercept, self.solution_.coef.T
         return self
 
-    def predict(self, X: Array) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return predict(Params(self.intercept_, self.coef_.T), validate_data(self, X, reset=False))
+        X = validate_data(self, unmasked(X), reset=False)
+        return np.asarray(predict(Params(self.intercept_, self.coef_.T), X))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² of the predictions for `X`."""
+        check_indexes(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, unmasked(y), sample_weight=unmasked(sample_weight))

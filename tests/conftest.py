@@ -31,6 +31,14 @@ def reference():
 
 
 @pytest.fixture
+def strict_promotion():
+    import jax
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        yield
+
+
+@pytest.fixture
 def x64():
     import jax
 

@@ -143,7 +143,9 @@ def _run_on_device(function: Callable[..., T], *args: Any) -> T:
     arrays = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
 
     def run(arrays: dict[int, jax.Array]) -> T:
-        return function(*structure.unflatten(arrays.get(i, x) for i, x in enumerate(leaves)))
+        return function(
+            *jax.tree.unflatten(structure, (arrays.get(i, x) for i, x in enumerate(leaves)))
+        )
 
     for array in arrays.values():
         mesh = jax.typeof(array).sharding.mesh

@@ -27,7 +27,8 @@ def fit_chunks(
 ) -> tuple[Solution, Factor]:
     """The solution, and the factor that standard errors need."""
     penalty = float(inputs.as_number("ridge", ridge))
-    R, origin, seen = None, None, 0
+    R: Any = None
+    origin, seen = None, 0
     for batch in _batches(chunks):
         near, part = _summarise(batch)
         if throw and not np.isfinite(part).all():
@@ -53,7 +54,8 @@ def fit_chunks(
 
 
 def _checked(chunks: Chunks) -> Iterator[Rows]:
-    names, shapes = {}, None
+    names: dict[str, list[Any]] = {}
+    shapes = None
     for number, chunk in enumerate(chunks):
         if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
             raise JaxregError(f"chunk {number} must be (X, y) or (X, y, weights)")

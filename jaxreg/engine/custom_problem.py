@@ -73,7 +73,7 @@ class CustomProblem(Problem):
     def residual_size(self, theta: Array) -> Array:
         """A typical one, which outliers do not change."""
         sizes = abs(in_columns(self.residuals(theta)))
-        return typical(sizes, has_weight(self.y, self.rows.weights))
+        return typical(sizes, has_weight(self.rows.weights))
 
     def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
         """Newton's step `u`, by the loss's own Hessian, is short, and the slope bears it out.

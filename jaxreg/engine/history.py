@@ -41,7 +41,7 @@ class Log(NamedTuple):
         return self._replace(turns=self.turns + 1, iterates=iterates)
 
 
-def empty_log(run: Run, limit: Array | int, room: int | None) -> Log:
+def empty_log(run: Run, limit: Array | np.int32, room: int | None) -> Log:
     """With `room` for that many turns' iterates, or for none."""
     row = recorded(run)
     iterates = None if room is None else jnp.zeros((room, *row.shape), row.dtype)

@@ -42,7 +42,8 @@ class CheckedRule(NamedTuple):
 
     def step(self, loss: Objective, params: Array, state: Any) -> tuple[Array, Any]:
         before, after = (params, state), self.rule.step(loss, params, state)
-        if jax.tree.structure(after) != jax.tree.structure(before):
+        structure: Any = jax.tree.structure(before)
+        if structure != jax.tree.structure(after):
             raise JaxregError(
                 "a rule's step must return (params, state), with a state like the one from init: "
                 f"expected {_outline(before)}, not {_outline(after)}"

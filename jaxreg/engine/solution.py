@@ -1,7 +1,7 @@
 """What every solver returns."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ class Solution(NamedTuple):
     params: Params
     rss: Array  # without the ridge penalty, whatever loss was minimised
     steps: Array
-    status: Status | Array
+    status: Any  # a `Status`, or JAX integers that equal one
     rank: Array  # counts the intercept; less than the number of parameters if the fit is not unique
     passes: Array | None = None
     history: History | None = None
@@ -52,7 +52,7 @@ class Solution(NamedTuple):
         return self.params.coef
 
     @property
-    def ok(self) -> bool | Array:
+    def ok(self) -> Any:
         return self.status == Status.CONVERGED.value
 
 

@@ -4,7 +4,6 @@ Between stretches Python can hear Ctrl-C, show progress, and take the history so
 """
 
 import time
-from typing import Any
 
 import jax
 import numpy as np
@@ -77,11 +76,11 @@ def _start(loop: Loop, task: Task, init: Params | None) -> Run:
 
 @compiled
 def _stretch(
-    loop: Loop, task: Task, run: Run, turns: Any, room: int | None
+    loop: Loop, task: Task, run: Run, turns: np.int32, room: int | None
 ) -> tuple[Run, Solution]:
     problem = task.problem()
     structure = jax.tree.structure(loop.rule.init(Objective(problem, problem.rows), run.params))
-    run = run._replace(state=structure.unflatten(run.state))
+    run = run._replace(state=jax.tree.unflatten(structure, run.state))
 
     end, log = loop.repeat(problem, run, empty_log(run, limit=turns, room=room))
     solution = report(loop, problem, end)

@@ -95,7 +95,7 @@ def _replay(
     return jax.lax.scan(turn, start(loop, problem, init), jnp.arange(length or 0))
 
 
-def _nan_unless(ok: Array | bool, values: T, options: object) -> T:
+def _nan_unless(ok: Array, values: T, options: object) -> T:
     """Make the derivatives of a failed run NaN, in the data and in the `options`."""
     floats = [a for a in jax.tree.leaves(options) if is_traced_float(a)]
     of_options = jnp.where(ok, 0, sum(a.sum() for a in floats))

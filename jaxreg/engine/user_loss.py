@@ -13,6 +13,7 @@ from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, Params
 from jaxreg.tracing import compiled
 
+_ELEMENTWISE = ("add", "sub", "mul", "div")
 _BROADCAST = (
     "the loss broadcasts shapes {} and {}, which pairs each row of y with every other row; "
     "write the residuals as y - jaxreg.predict(params, X), and give any weights their shape"
@@ -30,24 +31,24 @@ def call_loss(loss: Loss, params: Params, X: Array, y: Array, weights: Array | N
     positional, keywords = _how_to_pass(loss, weights)
 
     def call(X: Array, y: Array) -> Array:
-        value = loss(params, X, y, *positional, **keywords)
-        if np.shape(value) != ():
-            raise JaxregError(f"the loss must return one number, not shape {np.shape(value)}")
-        return value
+        return loss(params, X, y, *positional, **keywords)
 
     def crossed_shapes(X: Array) -> list[tuple[int, ...]]:
         return _crossed_shapes(jax.make_jaxpr(call)(X, y).jaxpr, [False, True], len(y))
 
+    def is_for_a_vector() -> bool:
+        try:
+            return X.shape[1] == 1 and not crossed_shapes(X[:, 0])
+        except (TypeError, ValueError, IndexError):  # it needs columns after all
+            return False
+
     shapes = crossed_shapes(X)
-    if not shapes:
-        return call(X, y)
-    try:
-        for_a_vector = X.shape[1] == 1 and not crossed_shapes(X[:, 0])
-    except (TypeError, ValueError, IndexError):  # it needs columns after all
-        for_a_vector = False
-    if not for_a_vector:
+    if shapes and not is_for_a_vector():
         raise JaxregError(_BROADCAST.format(*shapes))
-    return call(X[:, 0], y)
+    value = call(X[:, 0] if shapes else X, y)
+    if np.shape(value) != ():
+        raise JaxregError(f"the loss must return one number, not shape {np.shape(value)}")
+    return value
 
 
 def _how_to_pass(loss: Loss, weights: Array | None) -> tuple[list[Any], dict[str, Any]]:
@@ -92,6 +93,3 @@ def _crossed_shapes(jaxpr: Any, from_y: Sequence[bool], n: int) -> list[tuple[in
             if n > 1 and (1, n) in sizes and (n, 1) in sizes:
                 return shapes
     return []
-
-
-_ELEMENTWISE = ("add", "sub", "mul", "div")

@@ -1,6 +1,7 @@
 """The fast way to a factor: the Gram matrix and Cholesky. It reports when that is not enough."""
 
 import operator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from jaxreg.arrays import Scalar
 from jaxreg.linalg import doubled
 from jaxreg.linalg.factor import Factor, data_noise, standardise
 from jaxreg.linalg.frame import reciprocal
@@ -18,7 +20,7 @@ MAX_NOISE_SHARE = 0.01  # of any direction's variance that rounding the data may
 
 
 def cholesky_factor(
-    rows: Rows, origin: Array, ridge: Array, intercept: bool, limit: float
+    rows: Rows, origin: Array, ridge: Scalar, intercept: bool, limit: float
 ) -> tuple[Array, Factor]:
     """Whether the factor's error is over `limit`, and the factor."""
     return _factor(gram_matrix(rows, origin), origin, rows.X.shape[1], ridge, intercept, limit)
@@ -72,7 +74,7 @@ def _gram(block: Rows, origin: Array) -> Array:
 
 @compiled
 def _factor(
-    gram: Array, origin: Array, d: int, ridge: Array, intercept: bool, limit: float
+    gram: Array, origin: Array, d: int, ridge: Any, intercept: bool, limit: float
 ) -> tuple[Array, Factor]:
     info, eye = np.finfo(gram.dtype), jnp.eye(d, dtype=gram.dtype)
     total = gram[0, 0]
@@ -120,6 +122,7 @@ def _factor(
         theta=jnp.pad(slopes, ((1, 0), (0, 0))),
         unexplained=unexplained.clip(min=0),
     )
-    if jax.config.jax_debug_nans:  # a factor that QR is about to replace is no fault
+    # NaN in a factor that QR is about to replace is no fault.
+    if jax.config.jax_debug_nans:  # type: ignore[attr-defined]
         factor = jax.tree.map(lambda a: jnp.where(trusted, a, jnp.nan_to_num(a)), factor)
     return ~trusted, factor

@@ -15,7 +15,7 @@ ROUNDING = 64  # times eps times the largest curvature met: under it, a curvatur
 
 
 class _Iterate(NamedTuple):
-    count: Array
+    steps: Array
     solution: Array
     residual: Array
     direction: Array
@@ -53,7 +53,7 @@ def truncated_cg(
         square = (residual * preconditioned).sum()
         ratio = square / now.residual_square
         return _Iterate(
-            count=now.count + 1,
+            steps=now.steps + 1,
             solution=now.solution + step * now.direction,
             residual=residual,
             direction=preconditioned + ratio * now.direction,
@@ -64,7 +64,7 @@ def truncated_cg(
         )
 
     start = _Iterate(
-        count=jnp.zeros((), np.int32),
+        steps=jnp.zeros((), np.int32),
         solution=jnp.zeros_like(vector),
         residual=vector,
         direction=first,
@@ -74,6 +74,6 @@ def truncated_cg(
         curved=jnp.ones((), bool),
     )
     end = jax.lax.while_loop(
-        lambda now: unsolved(now) & now.curved & (now.count < MAX_ITERATIONS), iterate, start
+        lambda now: unsolved(now) & now.curved & (now.steps < MAX_ITERATIONS), iterate, start
     )
     return unit * jnp.where(end.solution.any(), end.solution, first), ~unsolved(end)

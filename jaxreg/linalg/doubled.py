@@ -1,6 +1,7 @@
 """Arithmetic in twice the working precision. A number is a pair, `high + low`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array
 Pair = tuple[Array, Array]
 
 
-def add(a: Pair, b: Pair) -> Pair:
+def add(a: tuple[Array, Any], b: tuple[Array, Any]) -> Pair:
     high, error = two_sum(a[0], b[0])
     return two_sum(high, error + a[1] + b[1])
 
@@ -30,7 +31,7 @@ def dot(a: Array, b: Array, axis: int) -> Pair:
     return two_sum(*sums([sum(on_grid), rest], axis))
 
 
-def sums(terms: Sequence[Array], axis: int) -> Sequence[Array]:
+def sums(terms: Sequence[Any], axis: int) -> Sequence[Array]:
     """Several sums in one loop, which keeps XLA from storing the terms."""
     zeros = [np.zeros((), term.dtype) for term in terms]
     return jax.lax.reduce(list(terms), zeros, lambda a, b: [x + y for x, y in zip(a, b)], [axis])

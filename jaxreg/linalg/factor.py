@@ -1,6 +1,6 @@
 """The factored Hessian of the standardised problem, which is all that a solve needs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -68,7 +68,7 @@ def rss_is_rough(factor: Factor) -> Array:
     return (error > max(RSS_RTOL, 256 * eps) * factor.unexplained).any()
 
 
-def is_constant(spread: Array, mean: Array) -> Array:
+def is_constant(spread: Any, mean: Any) -> Any:
     """Whether a column varies by no more than the rounding of its own values."""
     return spread <= 2 * np.finfo(mean.dtype).eps * abs(mean)
 

@@ -4,6 +4,8 @@ The RSS depends on the data only through the triangle R of `[1, X, y]`, and two 
 into one. That serves blocks, shards and files larger than memory alike.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -45,7 +47,7 @@ def merge_triangles(a: Array, b: Array) -> Array:
 
 
 @compiled
-def qr_factor(R: Array, origin: Array, n: float, d: int, ridge: Array, intercept: bool) -> Factor:
+def qr_factor(R: Any, origin: Any, n: float, d: int, ridge: Any, intercept: bool) -> Factor:
     """The factor of `n` rows and `d` columns, from their triangle."""
     eps, total = np.finfo(R.dtype).eps, R[0, 0] ** 2
     # The first row of R holds the means, and the others the centred data.

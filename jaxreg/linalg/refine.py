@@ -4,7 +4,7 @@ The gradient comes from the original columns, so it also undoes what centring an
 """
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,8 +36,8 @@ def refine(rows: Rows, factor: Factor, ridge: Array, always: bool) -> Fit:
     def newton_step(rows: Rows, fit: Fit) -> tuple[Array, Fit]:
         return _correct(fit, fold(_residual_sums, doubled.add, rows, fit, factor), factor, ridge)
 
-    def measure_rss(rows: Rows, fit: Fit) -> tuple[Array, Fit]:
-        return np.False_, fit._replace(rss=fold(_block_rss, operator.add, rows, fit.params, factor))
+    def measure_rss(rows: Rows, fit: Fit) -> tuple[bool, Fit]:
+        return False, fit._replace(rss=fold(_block_rss, operator.add, rows, fit.params, factor))
 
     fit = repeat_while(newton_step, rows, *first_fit(factor, always))
     return repeat_while(measure_rss, rows, fit.rss_is_rough, fit)
@@ -114,7 +114,7 @@ def _correct(fit: Fit, sums: doubled.Pair, factor: Factor, ridge: Array) -> tupl
 
 
 @compiled
-def _block_rss(block: Rows, params: Params, factor: Factor) -> Array:
+def _block_rss(block: Rows, params: Params, factor: Factor) -> Any:
     X, y, weights = block
     d = X.shape[1]
     level = factor.offset[d:] - factor.offset[:d] @ params.coef

@@ -23,9 +23,11 @@ _POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")
 
 
 class Rows(NamedTuple):
-    X: Array
-    y: Array
-    weights: Array | None
+    """Data on the host or on a device. Which, is known only when the program runs."""
+
+    X: Any
+    y: Any
+    weights: Any  # or None
 
     def with_y_in_columns(self) -> "Rows":
         return self._replace(y=self.y.reshape(len(self.y), -1))
@@ -87,8 +89,8 @@ def _fold_on_host(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Ro
         X, y, weights = rows.take(np.s_[start : start + size])
         block = Rows(X, y, ones[: len(X)] if weights is None else weights)
         if len(X) < size:
-            block = block.take(np.arange(size).clip(max=len(X) - 1))
-            block.weights[len(X) :] = 0  # type: ignore[index]
+            block = block.take(np.minimum(np.arange(size), len(X) - 1))
+            block.weights[len(X) :] = 0
         with jax.enable_x64(True), jax.default_device(device):  # each thread has its own settings
             return jax.tree.map(np.asarray, kernel(block, *args))
 

@@ -1,7 +1,7 @@
 """Figures. Each call draws on the axes given, or on new ones, and returns them.
 
 Nothing here calls `show` or changes matplotlib's settings. `runs` and `fits` are dictionaries from
-a label to a `Solution`; a run needs `history=True`.
+a label to a `Solution` with a history, or to an array of iterates: a row each, intercept first.
 """
 
 from jaxreg.plot.animation import animate

@@ -11,11 +11,12 @@ import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike
+from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
 from jaxreg.plot.data import lines
-from jaxreg.plot.landscape import contours, path_of
-from jaxreg.solvers import Solution
+from jaxreg.plot.landscape import contours
+from jaxreg.plot.paths import Run, line_path
 
 
 class Descent(FuncAnimation):
@@ -38,25 +39,33 @@ class Descent(FuncAnimation):
 
 
 def animate(
-    x: Array, y: Array, run: Solution, *, frames: int = 40, axes: Sequence[Axes] | None = None
+    x: ArrayLike,
+    y: ArrayLike,
+    run: Run,
+    *,
+    weights: ArrayLike | None = None,
+    loss: Loss = rss,
+    frames: int = 40,
+    axes: Sequence[Axes] | None = None,
 ) -> Descent:
     """Frames are spaced geometrically, since the first steps move most. Its `.axes` are the two."""
     if axes is None:
         figure, axes = plt.subplots(1, 2, figsize=(9.5, 3.8), layout="constrained")
         plt.close(figure)  # or a notebook shows a still beside the animation
-    left, right = lines(x, y, ax=axes[0]), contours(x, y, {"path": run}, ax=axes[1])
-    path, ends = path_of(run), np.array(left.get_xlim())
+    left = lines(x, y, ax=axes[0])
+    right = contours(x, y, {"path": run}, weights=weights, loss=loss, ax=axes[1])
+    path, ends = line_path(run), np.array(left.get_xlim())
     (line,) = left.plot([], [], color=style.COLOURS[1], linewidth=2)
     (point,) = right.plot([], [], "o", color=style.COLOURS[1], zorder=10)
 
     def draw(index: int) -> tuple[Any, Any]:
-        intercept, slope = path[index]
+        intercept, slope = path.iterates[index]
         line.set_data(ends, intercept + slope * ends)
         point.set_data([intercept], [slope])
-        left.set_title(f"{'step' if run.steps == run.passes else 'pass'} {index}")
+        left.set_title(f"{'step' if path.by_step else 'pass'} {index}")
         return line, point
 
-    moments = np.unique(np.geomspace(1, len(path), frames).round().astype(int) - 1)
+    moments = np.unique(np.geomspace(1, len(path.iterates), frames).round().astype(int) - 1)
     animation = Descent(left.figure, draw, moments, interval=150)  # type: ignore[arg-type]
     animation.axes = axes
     return animation

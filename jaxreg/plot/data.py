@@ -9,30 +9,41 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import ndtri
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike
 from jaxreg.loss import Params, predict
 from jaxreg.plot import style
+from jaxreg.plot.paths import line_path
 from jaxreg.tables import Model
 
 
 def lines(
-    x: Array, y: Array, fits: Mapping[str, Any] | None = None, *, ax: Axes | None = None
+    x: ArrayLike, y: ArrayLike, fits: Mapping[str, Any] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """A scatter with fitted lines. A fit is anything with an `intercept` and one `coef`."""
+    """A scatter with fitted lines.
+
+    A fit is anything with an `intercept` and one `coef`, or an array of iterates, of which the
+    last is drawn.
+    """
     ax = style.axes_or_new(ax)
     style.label(ax, getattr(x, "name", None) or "x", getattr(y, "name", None) or "y")
-    x, y = style.column("x", x), style.column("y", y)
-    few = style.thinned(len(x))
-    ax.scatter(x[few], y[few], s=16, color="0.45", alpha=0.8, linewidths=0)
+    shown = style.line_data(x, y)
+    shown = shown.take(style.thinned(len(shown.y)))
+    ax.scatter(shown.X[:, 0], shown.y, s=16, color="0.45", alpha=0.8, linewidths=0)
     ax.margins(0.06, 0.12)
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # the data set the limits, not a wild line
     ends, entries = np.array(ax.get_xlim()), {}
     dashes = itertools.cycle(["-", "--", ":", "-."])  # solvers that agree draw on top of each other
     for (name, fit, colour), dash in zip(style.coloured(fits), dashes):
-        heights = predict(Params(np.asarray(fit.intercept), np.asarray(fit.coef)), ends)
+        heights = predict(_line_of(fit), ends)
         (entries[name],) = ax.plot(ends, heights, dash, color=colour, linewidth=2)
     style.legend(ax, entries)
     return ax
+
+
+def _line_of(fit: Any) -> Params:
+    if hasattr(fit, "intercept"):
+        return Params(np.asarray(fit.intercept), np.asarray(fit.coef))
+    return Params(*line_path(fit).iterates[-1])
 
 
 def diagnostics(model: Model, *, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:

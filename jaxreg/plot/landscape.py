@@ -1,32 +1,77 @@
-"""The RSS of a line, over its intercept and slope, with the paths that solvers take."""
+"""The loss of a line, over its intercept and slope, with the paths that solvers take."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike
+from jaxreg.engine.bulk import bulk_of
+from jaxreg.errors import JaxregError
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
-from jaxreg.solvers import Solution, Status, least_squares
+from jaxreg.plot.paths import Path, Run, line_path, losses
+from jaxreg.solvers import gradient_descent, least_squares
 from jaxreg.theory import analyse
 
-Runs = Mapping[str, Solution]
+REACH = 10  # times the distance of the farthest start; a path that ends beyond it has diverged
+SEARCH_CELLS = 10**9  # read in the search for a loss's minimum, if it has kinks and never arrives
+
+
+class Bowl(NamedTuple):
+    name: str
+    bottom: np.ndarray
+    height: Callable[[np.ndarray], np.ndarray]  # of points in rows
+    y_spread: float
+    found: bool  # whether `bottom` is known to be the minimum
+    resolution: int  # of the contours
+
+
+def _rss_bowl(rows: Rows) -> Bowl:
+    best = least_squares(rows.X, rows.y, weights=rows.weights)
+    bottom = np.hstack(best.params)
+    hessian = analyse(rows.X, rows.y, weights=rows.weights, scale=False).hessian
+
+    def height(points: np.ndarray) -> np.ndarray:
+        away = points - bottom
+        return best.rss + (away @ hessian * away).sum(-1) / 2
+
+    return Bowl("RSS", bottom, height, float(rows.y.std()), found=True, resolution=300)
+
+
+def _bowl(loss: Loss, rows: Rows) -> Bowl:
+    """Each height costs a pass over the data, so the grid is coarser."""
+    max_steps = int(np.clip(SEARCH_CELLS // len(rows.y), 1_000, 100_000))
+    best = gradient_descent(
+        rows.X, rows.y, weights=rows.weights, loss=loss, max_steps=max_steps, throw=False
+    )
+    if not np.isfinite(np.hstack(best.params)).all():
+        raise JaxregError("this plot found no minimum of the loss; check it and the data for NaN")
+    return Bowl(
+        name="loss",
+        bottom=np.hstack(best.params),
+        height=lambda points: losses(loss, rows, points),
+        y_spread=float(bulk_of(rows).spread[0]),
+        found=bool(best.ok),
+        resolution=150,
+    )
 
 
 class Landscape(NamedTuple):
-    bottom: np.ndarray
-    minimum: float
-    hessian: np.ndarray
+    bowl: Bowl
+    paths: dict[str, Path]
     window: np.ndarray  # the lowest and highest (intercept, slope) shown
 
-    def height(self, points: np.ndarray) -> np.ndarray:
-        away = points - self.bottom
-        return self.minimum + (away @ self.hessian * away).sum(-1) / 2
+    @property
+    def minimum(self) -> float:
+        return float(self.bowl.height(self.bowl.bottom[None])[0])
 
     def grid(self, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         intercept, slope = np.meshgrid(*np.linspace(self.window[0], self.window[1], size).T)
-        return intercept, slope, self.height(np.dstack([intercept, slope]))
+        heights = self.bowl.height(np.column_stack([intercept.ravel(), slope.ravel()]))
+        return intercept, slope, heights.reshape(size, size)
 
     def clip(self, path: np.ndarray) -> tuple[np.ndarray, bool]:
         """The path up to where it leaves the window for good, and whether it does."""
@@ -40,81 +85,86 @@ class Landscape(NamedTuple):
         return np.vstack([path[: last + 1], path[last] + fraction * move]), True
 
 
-def path_of(run: Solution) -> np.ndarray:
-    return np.column_stack([style.column("X", p) for p in style.history_of(run).params])
-
-
-def survey(x: Array, y: Array, runs: Runs | None, weights: Array | None) -> Landscape:
-    x, y = style.column("x", x), style.column("y", y)
-    best = least_squares(x, y, weights=None if weights is None else np.asarray(weights))
-    bottom = np.hstack(best.params)
-    hessian = analyse(x, y, weights=weights, scale=False).hessian
-    # The window holds the bottom, the starts and the paths that settle; none that diverges.
-    shown = [
-        path_of(r)[: 1 if r.status == Status.DIVERGED else None] for r in (runs or {}).values()
-    ]
-    points = np.vstack([bottom, *(shown or [0 * bottom, 2 * bottom])])
+def survey(rows: Rows, runs: Mapping[str, Run] | None, loss: Loss) -> Landscape:
+    bowl = _rss_bowl(rows) if loss is rss else _bowl(loss, rows)
+    paths = {name: line_path(run) for name, run in (runs or {}).items()}
+    bottom, starts = bowl.bottom, [path.iterates[0] for path in paths.values()]
     # A line as far from the best one as the data's spread: the natural size of each axis.
-    natural = np.array([y.std() or 1, (y.std() or 1) / (x.std() or 1)])
-    reach = 10 * np.maximum(np.ptp([bottom, *(path[0] for path in shown)], axis=0), natural)
+    natural = (bowl.y_spread or 1) / np.array([1, rows.X.std() or 1])
+    reach = REACH * np.maximum(np.ptp([bottom, *starts], axis=0), natural)
+    for name, path in paths.items():
+        if path.diverged is None:
+            near = (abs(path.iterates[-1] - bottom) <= reach).all()
+            paths[name] = path._replace(diverged=not near)
+
+    # The window holds the bottom, the starts and the paths that settle; none that diverges.
+    shown = [path.iterates[: 1 if path.diverged else None] for path in paths.values()]
+    points = np.vstack([bottom, *(shown or [0 * bottom, 2 * bottom])])
     points = points.clip(bottom - reach, bottom + reach)
     margin = np.maximum(0.2 * np.ptp(points, axis=0), 0.3 * natural)
-    window = np.array([points.min(0) - margin, points.max(0) + margin])
-    return Landscape(bottom, best.rss, hessian, window)
+    return Landscape(bowl, paths, np.array([points.min(0) - margin, points.max(0) + margin]))
 
 
 def contours(
-    x: Array,
-    y: Array,
-    runs: Runs | None = None,
+    x: ArrayLike,
+    y: ArrayLike,
+    runs: Mapping[str, Run] | None = None,
     *,
-    weights: Array | None = None,
+    weights: ArrayLike | None = None,
+    loss: Loss = rss,
     ax: Axes | None = None,
 ) -> Axes:
-    """The RSS from above. A path that leaves the picture ends in a cross."""
-    ax, land = style.axes_or_new(ax), survey(x, y, runs, weights)
-    intercept, slope, height = land.grid(300)
-    levels = land.minimum + (height.max() - land.minimum) * np.geomspace(2e-4, 0.8, 11)
-    ax.contour(intercept, slope, height, levels, colors="0.72", linewidths=0.8)
-    _draw_paths(ax, land, runs, lambda points: points.T)
-    return ax
+    """The loss from above. A path that leaves the picture ends in a cross."""
+    land = survey(style.line_data(x, y, weights), runs, loss)
+    intercept, slope, height = land.grid(land.bowl.resolution)
+    # A bowl with straight sides has its levels further apart near the bottom.
+    shares = np.geomspace(2e-4 if loss is rss else 2e-3, 0.8, 11)
+    levels = np.unique(land.minimum + (height.max() - land.minimum) * shares)
+    plane = style.axes_or_new(ax)
+    plane.contour(intercept, slope, height, levels, colors="0.72", linewidths=0.8)
+    _draw_paths(plane, land, lambda points: points.T)
+    return plane
 
 
 def surface(
-    x: Array,
-    y: Array,
-    runs: Runs | None = None,
+    x: ArrayLike,
+    y: ArrayLike,
+    runs: Mapping[str, Run] | None = None,
     *,
-    weights: Array | None = None,
+    weights: ArrayLike | None = None,
+    loss: Loss = rss,
     ax: Axes | None = None,
 ) -> Axes:
-    """The RSS as a bowl. `ax` must have `projection="3d"`."""
-    space, land = style.axes_or_new(ax, projection="3d"), survey(x, y, runs, weights)
+    """The loss as a bowl. `ax` must have `projection="3d"`."""
+    land = survey(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(40)
+    # An outlier adds a constant to a robust loss, beside which the bowl would look flat.
+    floor, top = 0 if loss is rss else land.minimum, height.max()
+    space = style.axes_or_new(ax, projection="3d")
     space.computed_zorder = False  # keep the paths in front
-    shading = dict(cmap="YlGnBu_r", vmin=-height.max() / 2, vmax=height.max(), alpha=0.55)
+    shading = dict(cmap="YlGnBu_r", vmin=floor - (top - floor) / 2, vmax=top, alpha=0.55)
     space.plot_surface(intercept, slope, height, edgecolor="white", linewidth=0.2, **shading)
-    _draw_paths(space, land, runs, lambda points: (*points.T, land.height(points)))
-    space.set(zlim=(0, height.max()), zlabel="RSS")
+    _draw_paths(space, land, lambda points: (*points.T, land.bowl.height(points)))
+    space.set(zlim=(floor, top), zlabel=land.bowl.name)
     space.locator_params(nbins=4)
     space.view_init(elev=35, azim=-70)
     space.set_box_aspect(None, zoom=0.92)
     return space
 
 
-def _draw_paths(ax: Axes, land: Landscape, runs: Runs | None, place: Any) -> None:
+def _draw_paths(ax: Axes, land: Landscape, place: Callable[[np.ndarray], Any]) -> None:
     entries = {}
     # Paths share the valley floor, so each is thinner than the one beneath it.
-    widths = np.linspace(2.4, 1, max(len(runs or ()), 2))[-len(runs or ()) :]
-    for (name, run, colour), width in zip(style.coloured(runs), widths):
-        path, left = land.clip(path_of(run))
-        name += " (diverges)" * bool(run.status == Status.DIVERGED)
-        dots: Any = dict(
-            ms=3 + 2 * width, markevery=slice(30)
-        )  # later steps are too close to tell apart
-        (entries[name],) = ax.plot(*place(path), ".-", color=colour, lw=width, **dots)
+    widths = np.linspace(2.4, 1, max(len(land.paths), 2))[-len(land.paths) :]
+    for (name, path, colour), width in zip(style.coloured(land.paths), widths):
+        points, left = land.clip(path.iterates)
+        # Later steps are too close to tell apart.
+        dots: Any = dict(ms=3 + 2 * width, markevery=slice(30))
+        label = f"{name} (diverges)" if path.diverged else name
+        (entries[label],) = ax.plot(*place(points), ".-", color=colour, lw=width, **dots)
         if left:
-            style.mark_exit(ax, *place(path[-1]), colour=colour)
-    (entries["minimum"],) = ax.plot(*place(land.bottom[None]), "k*", ms=11, mec="white", mew=0.5)
+            style.mark_exit(ax, *np.ravel(place(points[-1:])), colour=colour)
+    star = "minimum" if land.bowl.found else "lowest found"
+    (entries[star],) = ax.plot(*place(land.bowl.bottom[None]), "k*", ms=11, mec="white", mew=0.5)
     ax.set(xlim=land.window[:, 0], ylim=land.window[:, 1], xlabel="intercept", ylabel="slope")
     style.legend(ax, entries, loc="upper left" if ax.name == "3d" else "upper right")

@@ -7,9 +7,22 @@ import jax
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.errors import JaxregError
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
-from jaxreg.solvers import Solution, Status, gradient_descent, least_squares
+from jaxreg.plot.paths import (
+    Path,
+    Run,
+    as_numpy,
+    gradient_norms,
+    history_of,
+    losses,
+    numpy_rows,
+    path_of,
+)
+from jaxreg.solvers import Solution, gradient_descent, least_squares
 from jaxreg.theory import analyse
 from jaxreg.tracing import in_float64
 
@@ -17,44 +30,67 @@ HEADROOM = 1e3  # above the start, after which a diverging curve is cut
 
 
 def convergence(
-    runs: Mapping[str, Solution],
+    runs: Mapping[str, Run],
     *,
-    minimum: float | None = None,
-    predicted: Mapping[str, Array] | None = None,
+    minimum: Scalar | None = None,
+    predicted: Mapping[str, ArrayLike] | None = None,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    loss: Loss = rss,
     ax: Axes | None = None,
 ) -> Axes:
-    """The gradient's length at each pass or, given the `minimum` RSS, the RSS above it.
+    """The gradient's length along each run or, given the `minimum` of the loss, the loss above it.
 
-    `predicted` holds curves from `jaxreg.theory` to lay over the runs of the same labels.
+    A history holds the gradient's length and the RSS. For an array of iterates, or the values of
+    another loss, give `X` and `y`. `predicted` holds curves from `jaxreg.theory` to lay over the
+    runs of the same labels.
     """
-    ax, entries = style.axes_or_new(ax), {}
-    histories = {name: style.history_of(run) for name, run in runs.items()}
-    curves = {
-        name: np.array(h.gradient_norm if minimum is None else h.rss - minimum, float)
-        for name, h in histories.items()
-    }
+    rows = None if X is None or y is None else numpy_rows(X, y, weights)
+    paths = {name: path_of(run) for name, run in runs.items()}
+    curves = {name: _curve(run, paths[name], rows, loss, minimum) for name, run in runs.items()}
     top = HEADROOM * max(curve[0] for curve in curves.values())
+    in_steps = all(path.by_step for path in paths.values())
+    ax, entries, ends = style.axes_or_new(ax), {}, []
 
-    for name, run, colour in style.coloured(runs):
-        steps, curve = _visible(curves[name], top)
-        diverged, marker = bool(run.status == Status.DIVERGED), "." if len(curve) < 40 else ""
-        (line,) = ax.plot(steps, curve, color=colour, linewidth=2, marker=marker)
-        entries[name + " (diverges)" * diverged] = line
+    def place(name: str, curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        index, heights = _visible(curve[: len(curves[name])], top)
+        return index / (1 if in_steps else paths[name].per_pass), heights
+
+    for name, path, colour in style.coloured(paths):
+        steps, curve = place(name, curves[name])
+        diverged = not curves[name][-1] <= top if path.diverged is None else path.diverged
+        (line,) = ax.plot(steps, curve, color=colour, lw=2, marker="." if len(curve) < 40 else "")
+        entries[f"{name} (diverges)" if diverged else name] = line
+        ends.append(1 + (len(path.iterates) - 1) / (1 if in_steps else path.per_pass))
         if diverged or curve[-1] == top:
             style.mark_exit(ax, steps[-1], curve[-1], colour=colour)
     for name, prediction in (predicted or {}).items():
-        visible = _visible(np.asarray(prediction)[: len(curves[name])], top)
-        (entries["predicted"],) = ax.plot(*visible, "k--", linewidth=0.9)
+        (entries["predicted"],) = ax.plot(*place(name, np.asarray(prediction)), "k--", lw=0.9)
 
-    lengths = [len(curve) for curve in curves.values()]
-    if max(lengths) > 20 * min(lengths):  # or the short run would be a vertical line
+    if max(ends) > 20 * min(ends):  # or the short run would be a vertical line
         ax.set_xscale("symlog", linthresh=1, linscale=0.4)
-    in_steps = all(run.steps == run.passes for run in runs.values())
     ax.set(yscale="log", xlim=(0, None))
-    quantity = "length of the gradient" if minimum is None else "RSS above the minimum"
+    above = f"{'RSS' if loss is rss else 'loss'} above the minimum"
+    quantity = "length of the gradient" if minimum is None else above
     style.label(ax, "steps" if in_steps else "passes over the data", quantity)
     style.legend(ax, entries)
     return ax
+
+
+def _curve(
+    run: Run, path: Path, rows: Rows | None, loss: Loss, minimum: Scalar | None
+) -> np.ndarray:
+    if isinstance(run, Solution):
+        if minimum is None:
+            return np.asarray(history_of(run).gradient_norm, float)
+        if loss is rss:
+            return np.asarray(history_of(run).rss, float) - float(minimum)
+    if rows is None:
+        raise JaxregError("to measure an array of iterates, or another loss, give X= and y=")
+    if minimum is None:
+        return gradient_norms(loss, rows, path.iterates)
+    return losses(loss, rows, path.iterates) - float(minimum)
 
 
 def _visible(curve: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
@@ -71,22 +107,24 @@ def _visible(curve: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def step_size_sweep(
-    X: Array,
-    y: Array,
-    step_sizes: Array | None = None,
+    X: ArrayLike,
+    y: ArrayLike,
+    step_sizes: ArrayLike | None = None,
     *,
     steps: int = 100,
     scale: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Where gradient descent is after `steps`, for many step sizes in one `vmap`."""
-    ax, X, y = style.axes_or_new(ax), np.asarray(X), np.asarray(y)
+    ax, (X, y, _) = style.axes_or_new(ax), numpy_rows(X, y, None)
     theory, minimum = analyse(X, y, scale=scale), least_squares(X, y).rss
     sizes = (
-        theory.max_step * np.linspace(0.03, 1.2, 40) if step_sizes is None else np.sort(step_sizes)
+        theory.max_step * np.linspace(0.03, 1.2, 40)
+        if step_sizes is None
+        else np.sort(as_numpy("step_sizes", step_sizes))
     )
 
-    def final_rss(step_size: Array) -> Array:
+    def final_rss(step_size: jax.Array) -> Any:
         options: Any = dict(max_steps=steps, rtol=0, scale=scale, throw=False)
         return gradient_descent(X, y, step_size=step_size, **options).rss
 

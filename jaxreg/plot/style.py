@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike
 from jaxreg.errors import JaxregError
-from jaxreg.solvers import History, Solution
+from jaxreg.linalg.rows import Rows
+from jaxreg.plot.paths import numpy_rows
 from jaxreg.tables.names import printable
 
 # Okabe and Ito's colours, which survive colour blindness.
@@ -41,17 +42,13 @@ def coloured(named: Mapping[str, Any] | None) -> Iterator[tuple[str, Any, str]]:
         yield name, value, colour
 
 
-def history_of(run: Solution) -> History:
-    if run.history is None:
-        raise JaxregError("this plot needs a run's path; call the solver with history=True")
-    return run.history
-
-
-def column(name: str, values: Array) -> np.ndarray:
-    array = np.asarray(values, float)
-    if array.size != len(array):
-        raise JaxregError(f"this plot takes one column for {name}, not shape {array.shape}")
-    return array.ravel()
+def line_data(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Rows:
+    """The data of a plot that shows one feature and one target."""
+    rows = numpy_rows(x, y, weights)
+    for name, array in (("x", rows.X), ("y", rows.y)):
+        if array.size != len(array):
+            raise JaxregError(f"this plot takes one column for {name}, not shape {array.shape}")
+    return rows._replace(y=rows.y.ravel())
 
 
 def thinned(count: int) -> slice:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,8 @@ class Inference:
     def collinear(self) -> np.ndarray:
         """The columns whose coefficients can trade against others without changing the fit."""
         free = (self.factor.basis**2).sum(1) < 1 - 1e-12
-        return free & ~self.constant & (self.solution.rank < len(free) + self.has_intercept)
+        not_unique = self.solution.rank < len(free) + self.has_intercept
+        return np.asarray(free & ~self.constant & not_unique)
 
     @cached_property
     def stderr(self) -> np.ndarray:
@@ -157,6 +159,6 @@ class Inference:
             "HC3": 1 / share**2,
         }[self.errors]
         alone = np.isnan(inflation)
-        root = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
+        root: Any = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
         rests_on_one = abs(directions @ self._whiten(self.rows.X[alone]).T) > 1e-8 * size[:, None]
         return np.where(rests_on_one.any(1), np.nan, np.hypot.reduce(directions @ root.T, axis=1))

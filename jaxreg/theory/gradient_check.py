@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, as_array
+from jaxreg.arrays import ArrayLike, as_array
+from jaxreg.engine.inputs import as_rows
+from jaxreg.engine.user_loss import call_loss
 from jaxreg.errors import JaxregError
-from jaxreg.loss import Params, predict, rss, rss_gradient
+from jaxreg.linalg.rows import Rows
+from jaxreg.loss import Loss, Params, predict, rss, rss_gradient
 from jaxreg.tracing import in_float64
 
 TOLERANCE = 1e-6
+CANCELLATION = 1e-8  # of the size of its terms; an entry under this counts as zero
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,14 +45,16 @@ class GradientCheck:
 def check_gradient(
     gradient_fn: Callable[..., Any],
     params: Params,
-    X: Array,
-    y: Array,
-    weights: Array | None = None,
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    loss: Loss = rss,
 ) -> GradientCheck:
-    """Compare `gradient_fn(params, X, y)` with `jax.grad(rss)` and finite differences, in float64.
+    """Compare `gradient_fn(params, X, y)` with `jax.grad(loss)` and central differences.
 
     `gradient_fn` returns the derivatives in the intercept and the coefficients, as `Params` or a
-    pair. It is passed `weights` too, if they are given.
+    pair. It is passed `weights` too, if they are given. All of it runs in float64.
 
     >>> def mine(params, X, y):
     ...     residual = y - predict(params, X)
@@ -56,25 +63,23 @@ def check_gradient(
     'The sign is flipped: the residual falls as the prediction rises.'
     """
     params = Params(*(np.asarray(as_array("params", p), np.float64) for p in params))
-    given = {"X": X, "y": y} | ({} if weights is None else {"weights": weights})
-    data = [np.asarray(as_array(name, value), np.float64) for name, value in given.items()]
-    automatic = in_float64(jax.grad(rss), params, *data)
-    # What each entry would be if none of its terms cancelled: the scale of its rounding error.
-    worst = rss_gradient(Params(*(-abs(p) for p in params)), *map(np.abs, data))
-    rounding = 1e-8 * abs(_flat(worst))
+    rows = jax.tree.map(lambda a: np.asarray(a, np.float64), as_rows(X, y, weights))
+    data = [rows.X.reshape(np.shape(X)), rows.y, *([] if weights is None else [rows.weights])]
+    automatic = _gradient(loss, params, rows)
+    rounding = CANCELLATION * _flat(_without_cancelling(loss, params, rows))
     truth = _flat(automatic)
     if not np.isfinite(truth).all():
         raise JaxregError("params, X and y must be finite")
     if (abs(truth) <= rounding).all():
         raise JaxregError("the gradient is zero at these params, which hides slips; try others")
 
-    def error(gradient: Array, expected: Array = truth) -> float:
+    def error(gradient: np.ndarray, expected: np.ndarray = truth) -> float:
         scale = abs(expected) + rounding + np.finfo(float).tiny
         return float((abs(gradient - expected) / scale).max())
 
     with jax.enable_x64(True):
         yours = gradient_fn(params, *data)
-    numeric = _finite_differences(params, data)
+    numeric = _finite_differences(loss, params, rows)
     wanted = tuple(np.shape(p) for p in params)
     shapes = tuple(map(np.shape, yours)) if isinstance(yours, tuple | list) else np.shape(yours)
     own_error = error(_flat(yours)) if shapes == wanted else np.inf
@@ -83,7 +88,7 @@ def check_gradient(
         forgot = "The intercept is forgotten" if shapes == wanted[1] else "The shape is wrong"
         diagnosis = f"{forgot}: return Params(intercept, coef) of shapes {wanted}, not {shapes}."
     else:
-        suspects = _suspects(params, data, automatic)
+        suspects = _suspects(loss, params, rows, automatic)
         matches = (text for text, guess in suspects if error(_flat(yours), guess) < TOLERANCE)
         wrong = [
             name
@@ -102,7 +107,23 @@ def check_gradient(
     )
 
 
-def _suspects(params: Params, data: list[Array], right: Params) -> list[tuple[str, Array]]:
+def _gradient(loss: Loss, params: Params, rows: Rows) -> Params:
+    return in_float64(jax.grad(partial(call_loss, loss)), params, *rows)
+
+
+def _without_cancelling(loss: Loss, params: Params, rows: Rows) -> Params:
+    """What each entry would be if none of its terms cancelled: the scale of its rounding error."""
+    if loss is rss:
+        worst = rss_gradient(Params(*(-abs(p) for p in params)), *jax.tree.map(abs, rows))
+        return Params(*map(abs, worst))
+    # For a loss of the residuals, a row's term is the derivative in its `y`, times its `x`.
+    by_row = np.abs(in_float64(jax.grad(partial(call_loss, loss), 2), params, *rows))
+    return Params(by_row.sum(0), abs(rows.X).T @ by_row)
+
+
+def _suspects(
+    loss: Loss, params: Params, rows: Rows, right: Params
+) -> list[tuple[str, np.ndarray]]:
     """Each common slip, alone or with others, and the gradient that it would give."""
     signs = {"": 1, "The sign is flipped: the residual falls as the prediction rises. ": -1}
     twos = {
@@ -112,7 +133,7 @@ def _suspects(params: Params, data: list[Array], right: Params) -> list[tuple[st
     }
     means = {
         "": 1,
-        "It takes the mean over the rows, where the RSS is their sum. ": 1 / len(data[1]),
+        "It takes the mean over the rows, where the loss is their sum. ": 1 / len(rows.y),
     }
     suspects = [
         ((sign + two + mean).strip() or "The gradient is right.", a * b * c * _flat(right))
@@ -121,36 +142,51 @@ def _suspects(params: Params, data: list[Array], right: Params) -> list[tuple[st
         for sign, a in signs.items()
     ]
     no_derivative = right._replace(intercept=0 * right.intercept)
-    no_residual = rss_gradient(params._replace(intercept=0 * params.intercept), *data)
+    no_residual = _gradient(loss, params._replace(intercept=0 * params.intercept), rows)
+    unweighted = rows._replace(weights=None if rows.weights is None else np.ones(len(rows.y)))
     return [
         *suspects,
-        ("The intercept is forgotten: its derivative is -2 sum(r), not 0.", _flat(no_derivative)),
+        (
+            "The intercept is forgotten: its derivative is a sum over the rows, not 0.",
+            _flat(no_derivative),
+        ),
         ("The intercept is forgotten in the residual.", _flat(no_residual)),
-        ("The weights are forgotten.", _flat(rss_gradient(params, *data[:2]))),
+        ("The weights are forgotten.", _flat(_gradient(loss, params, unweighted))),
     ]
 
 
-def _finite_differences(params: Params, data: list[Array]) -> Params:
-    """Central differences. They are exact for a quadratic, so long steps lose least to rounding."""
-    X, y = data[:2]
-    reach = max(abs(y - predict(params, X)).max(), abs(y).max())
+def _finite_differences(loss: Loss, params: Params, rows: Rows) -> Params:
+    """Central differences, `(f(p + h) - f(p - h)) / (2 h)`.
+
+    They are exact for a quadratic, so long steps lose least to rounding. For another loss, the
+    cube root of eps balances that against the error of the formula.
+    """
+    X, y, _ = rows
+    residuals = np.abs(y - predict(params, X))
+    if loss is rss:
+        reach = max(residuals.max(), abs(y).max())
+    else:
+        reach = np.finfo(float).eps ** (1 / 3) * (np.median(residuals) or residuals.max())
     columns = abs(X.reshape(len(X), -1)).max(0)
     coef_steps = np.repeat(
         reach / np.where(columns > 0, columns, 1), params.coef.size // len(columns)
     )
     steps = np.r_[np.full(params.intercept.size, reach), coef_steps]
 
-    def unflatten(v: Array) -> Params:
+    def unflatten(v: np.ndarray) -> Params:
         parts = np.split(v, [params.intercept.size])
         return Params(*(part.reshape(p.shape) for part, p in zip(parts, params)))
 
+    def value(params: Params) -> float:
+        return float(in_float64(call_loss, loss, params, *rows))
+
     def slope(i: int) -> float:
         move = steps * (np.arange(len(steps)) == i)
-        up, down = (rss(unflatten(_flat(params) + sign * move), *data) for sign in (1, -1))
+        up, down = (value(unflatten(_flat(params) + sign * move)) for sign in (1, -1))
         return (up - down) / (2 * steps[i])
 
     return unflatten(np.array([slope(i) for i in range(len(steps))]))
 
 
-def _flat(pair: Any) -> Array:
+def _flat(pair: Any) -> np.ndarray:
     return np.concatenate([np.ravel(np.asarray(part, np.float64)) for part in pair])

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import ArrayLike
 from jaxreg.engine import inputs
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.task import Task, set_task
@@ -27,10 +27,10 @@ MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
 
 
 def analyse(
-    X: Array,
-    y: Array,
+    X: ArrayLike,
+    y: ArrayLike,
     *,
-    weights: Array | None = None,
+    weights: ArrayLike | None = None,
     ridge: float = 0.0,
     intercept: bool = True,
     scale: bool = True,
@@ -69,7 +69,7 @@ class _Descended(NamedTuple):
     rows: Rows
     ridge: float
     row_frame: Frame  # from its parameters to those of `rows`
-    y_scale: np.ndarray
+    y_scale: Any
 
 
 @compiled
@@ -98,12 +98,12 @@ def _differentiate(task: Task) -> tuple[_Descended, Any, Any, Any, Any]:
 class Quadratic:
     """Predictions for one problem. Where a method takes `steps`, an array of them works too."""
 
-    hessian: Array = field(repr=False)  # intercept first
-    eigenvalues: Array  # ascending, without the zeros
-    _vectors: Array = field(repr=False)
-    _optimum: Array = field(repr=False)  # along each eigenvector, for each target
-    _start: Array = field(repr=False)  # in the data's units
-    _directions: Array = field(repr=False)  # the eigenvectors, in the data's units
+    hessian: np.ndarray = field(repr=False)  # intercept first
+    eigenvalues: np.ndarray  # ascending, without the zeros
+    _vectors: np.ndarray = field(repr=False)
+    _optimum: np.ndarray = field(repr=False)  # along each eigenvector, for each target
+    _start: np.ndarray = field(repr=False)  # in the data's units
+    _directions: np.ndarray = field(repr=False)  # the eigenvectors, in the data's units
     _problem: _Descended = field(repr=False)
 
     @property
@@ -131,7 +131,7 @@ class Quadratic:
         return (1 + self.best_momentum) * self.best_step
 
     def iterate(
-        self, steps: Array, step_size: float | None = None, momentum: float = 0.0
+        self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> Params:
         """Where gradient descent is after `steps`, in the data's units."""
         travelled = self._optimum - self._remaining(steps, step_size, momentum)
@@ -140,13 +140,15 @@ class Quadratic:
         return params if self._problem.rows.y.ndim == 2 else Params(*(a[..., 0] for a in params))
 
     def gradient_norm(
-        self, steps: Array, step_size: float | None = None, momentum: float = 0.0
-    ) -> Array:
+        self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
+    ) -> np.ndarray:
         """The gradient's length after `steps`, as a history records it."""
         gradient = self.eigenvalues[:, None] * self._remaining(steps, step_size, momentum)
         return np.hypot.reduce(np.hypot.reduce(gradient, -1, initial=0), -1)
 
-    def excess(self, steps: Array, step_size: float | None = None, momentum: float = 0.0) -> Array:
+    def excess(
+        self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
+    ) -> np.ndarray:
         """The RSS, with any ridge penalty, above its minimum after `steps`."""
         remaining = self._remaining(steps, step_size, momentum) * self._problem.y_scale
         with np.errstate(over="ignore"):
@@ -164,9 +166,9 @@ class Quadratic:
         _check(atol=atol, rtol=rtol)
         if atol == rtol == 0:
             return np.inf
-        tolerance = max(atol, rtol * self.gradient_norm(0))
+        tolerance = max(atol, rtol * float(self.gradient_norm(0)))
 
-        def arrived(steps: Array) -> Array:
+        def arrived(steps: ArrayLike) -> Any:
             return self.gradient_norm(steps, step_size, momentum) <= tolerance
 
         # The first power of two that is enough bounds the search.
@@ -218,7 +220,7 @@ class Quadratic:
             S = new
         return np.inf
 
-    def _remaining(self, steps: Array, step_size: float | None, momentum: float) -> Array:
+    def _remaining(self, steps: ArrayLike, step_size: float | None, momentum: float) -> np.ndarray:
         """The distance to the optimum along each eigenvector."""
         step_size = self.max_step / 2 if step_size is None else step_size
         _check(step_size=step_size, momentum=momentum)

@@ -9,6 +9,7 @@ from jax.test_util import check_grads
 from jaxreg import JaxregError, Status, gradient_descent, least_squares, optax_descent, rss
 from tests.oracles import SOLVERS, case_arrays, exact_fit, sgd, tame
 
+pytestmark = pytest.mark.usefixtures("strict_promotion")
 X, Y, W = tame(12, 2)
 ADAM = optax.adam(0.05)
 ALL = {**SOLVERS, "optax": lambda X, y, **options: optax_descent(X, y, ADAM, **options)}
@@ -28,7 +29,7 @@ def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, ne
     def fit(X, y, w, ridge):
         return ALL[name](X, y, weights=w, ridge=ridge)
 
-    with jax.enable_x64(wide_floats), jax.numpy_rank_promotion("raise"):
+    with jax.enable_x64(wide_floats):
         batch = NESTINGS[nesting](fit)(*map(jnp.asarray, (Xs, ys, ws, ridges)))
         assert batch.coef.dtype == batch.rss.dtype == (np.float64 if wide_floats else np.float32)
         batch = jax.tree.map(np.asarray, batch)
