@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import optax
 import pandas as pd
 
 import jaxreg
@@ -31,7 +32,19 @@ def sgd(X, y, **options):
     return jaxreg.sgd(X, y, **{"key": jax.random.key(0), **options})
 
 
-SOLVERS = {"least_squares": jaxreg.least_squares, "gd": jaxreg.gradient_descent, "sgd": sgd}
+LBFGS = optax.lbfgs()
+
+
+def lbfgs(X, y, **options):
+    return jaxreg.optax_descent(X, y, LBFGS, **options)
+
+
+SOLVERS = {
+    "least_squares": jaxreg.least_squares,
+    "gd": jaxreg.gradient_descent,
+    "sgd": sgd,
+    "optax": lbfgs,
+}
 
 
 def exact_fit(X, y, weights=None, ridge=0.0, intercept=True):

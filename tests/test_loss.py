@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -81,3 +82,58 @@ def test_huber_is_rss_near_zero_and_linear_far_from_it():
 
 def test_large_integers_do_not_wrap_beside_jax_parameters():
     assert predict(Params(0.0, jnp.ones(1)), np.array([2**40])) == 2.0**40
+
+
+LINE = Params(1.0, [2.0])
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        np.ma.masked_equal([1, -9999, 3], -9999),
+        [np.ma.masked_equal([value], -9999) for value in (1, -9999, 3)],
+        pd.Series([1, None, 3], dtype="Int64"),
+        pd.DataFrame({"x": pd.array([1, pd.NA, 3], object)}),
+        [1, None, 3],
+    ],
+    ids=["mask", "masked-rows", "nullable", "objects", "none"],
+)
+def test_a_missing_value_is_never_computed_with(x):
+    np.testing.assert_array_equal(predict(LINE, x), [3, np.nan, 7])
+    for function in (rss, huber):
+        assert np.isnan(function(LINE, x, [3, 5, 7]))
+        assert np.isnan(function(Params(1.0, jnp.ones(1)), x, [3, 5, 7]))
+
+
+def test_a_bare_number_is_one_value_of_one_feature():
+    assert predict(LINE, 4.5) == 10
+
+
+@pytest.mark.parametrize("function", [rss, huber, rss_gradient])
+def test_series_are_paired_only_if_their_indexes_agree(function):
+    x = pd.Series([0.0, 1, 2])
+    with pytest.raises(JaxregError, match="X and y have different indexes"):
+        function(LINE, x, x[::-1])
+    with pytest.raises(JaxregError, match="y and weights have different indexes"):
+        function(LINE, x.to_numpy(), x, x[::-1])
+
+
+def test_named_coefficients_are_not_applied_to_columns_in_another_order():
+    table, coef = pd.DataFrame({"a": [1], "b": [10]}), pd.Series({"b": 2.0, "a": 3.0})
+    assert predict(Params(0.0, coef), table[coef.index]) == 23
+    with pytest.raises(JaxregError, match="another order"):
+        predict(Params(0.0, coef), table)
+
+
+@pytest.mark.parametrize("x", [["1", "2"], [1j, 2], np.array(["2024-01-01"], "datetime64[D]")])
+def test_what_is_not_a_real_number_is_refused(x):
+    with pytest.raises(JaxregError, match="X must hold real numbers"):
+        predict(LINE, x)
+
+
+@pytest.mark.parametrize("function", [rss, huber])
+def test_strict_promotion_takes_integers_and_many_targets(function, strict_promotion):
+    params, X = Params(jnp.ones(2), jnp.ones((3, 2))), jnp.eye(3, dtype=int)
+    y, weights = jnp.full((3, 2), 3), jnp.arange(3)
+    assert function(params, X, y, weights) == 6
+    np.testing.assert_array_equal(rss_gradient(params, X, y, weights).intercept, [-6, -6])

@@ -6,6 +6,7 @@ from typing import Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxreg.engine.bulk import Bulk, has_weight, typical
@@ -18,6 +19,7 @@ from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, Params
 
 OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter
+HIDDEN = 4  # tolerances; in float32, fewer would refuse an exact fit, where no slopes cancel
 
 
 def custom_problem(
@@ -75,7 +77,7 @@ class CustomProblem(Problem):
         sizes = abs(in_columns(self.residuals(theta)))
         return typical(sizes, has_weight(self.rows.weights))
 
-    def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
+    def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
         """Newton's step `u`, by the loss's own Hessian, is short, and the slope bears it out.
 
         The Hessian holds only at `theta`. But a convex loss has its minimum along `u` within the
@@ -86,7 +88,25 @@ class CustomProblem(Problem):
         step, solved = truncated_cg(hessian_times, gradient, precondition=self.hessian.solve)
         to_edge = step * reciprocal(norm(step))
         rising = (to_edge * gradient_of(theta - to_edge)).sum() <= 0
-        return rising & jnp.where(solved, norm(step) <= 1, flat)
+        imbalance = self._imbalance(theta, gradient)
+        # The solve keeps half the digits, so one steep row could hide all the others in the rest.
+        hidden = imbalance * np.finfo(theta.dtype).eps ** 0.5
+        short = (norm(step) <= 1) & (hidden <= HIDDEN * tolerance)
+        return rising & jnp.where(solved, short, imbalance <= tolerance)
+
+    def _imbalance(self, theta: Array, gradient: Array) -> Array:
+        """What is left of the rows' slopes once they cancel, as a fraction of a typical one, `s`.
+
+        It is `sqrt(2 * gradient @ inverse(H) @ gradient / total) / s`, with H the Hessian of `rss`.
+        For `rss` itself, that is about the root of the excess over the RSS.
+        """
+        X, y, weights = self.rows
+        slopes = jax.grad(self.loss, 2)(self.params(theta, self.row_frame), X, y, weights)
+        slopes = abs(in_columns(slopes)) * (self.frame.y_scale / self.loss_unit)
+        slopes *= 1 if weights is None else reciprocal(weights)[:, None]
+        relative = gradient * reciprocal(typical(slopes, (slopes > 0) & jnp.isfinite(slopes)))
+        left = abs((relative * self.hessian.solve(relative)).sum(0)).max()
+        return jnp.sqrt(2 * left / self.factor.total)
 
     def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
         # The loss has a Hessian of its own, but that of the RSS takes out its ill-conditioning.

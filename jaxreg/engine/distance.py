@@ -45,12 +45,10 @@ def is_near(
         return jnp.maximum(_row_norm(problem, step, by_row), (coef_change / by_coef).max())
 
     sharp = (_centring_error(problem, centre) <= tolerance * size).all()
-    return sharp & problem.is_within(norm, theta, gradient, flat=short_gradient)
+    return sharp & problem.is_within(norm, theta, gradient, tolerance)
 
 
-def has_small_excess(
-    problem: Problem, theta: Array, gradient: Array, rtol: Scalar, *, flat: Array
-) -> Array:
+def has_small_excess(problem: Problem, theta: Array, gradient: Array, rtol: Scalar) -> Array:
     """Whether the way to the optimum moves the fitted values by under `sqrt(rtol)` residuals.
 
     For `rss` the squared move is the objective's excess over its minimum, so this says that the
@@ -61,9 +59,12 @@ def has_small_excess(
     if isinstance(problem, RssProblem):
         return _has_small_rss_excess(problem, theta, gradient, rtol, exact_fit)
     spread = _centre_and_spread(problem)[1]
-    allowed = jnp.maximum(jnp.sqrt(rtol) * problem.residual_size(theta), exact_fit**0.5 * spread)
+    tolerance = jnp.sqrt(rtol)
+    allowed = jnp.maximum(tolerance * problem.residual_size(theta), exact_fit**0.5 * spread)
     by_row = allowed + ROUNDING * eps * abs(problem.y)
-    return problem.is_within(lambda step: _row_norm(problem, step, by_row), theta, gradient, flat)
+    return problem.is_within(
+        lambda step: _row_norm(problem, step, by_row), theta, gradient, tolerance
+    )
 
 
 def _has_small_rss_excess(
@@ -102,4 +103,4 @@ def _centring_error(problem: Problem, centre: Array) -> Array:
     """What a typical row loses to rounding, if a huge one has dragged the mean far from it."""
     subtracted = problem.frame.y_mean - problem.row_frame.y_mean
     growth = abs(centre - subtracted) - abs(centre)
-    return np.finfo(centre.dtype).eps / 2 * growth.clip(min=0)
+    return np.finfo(centre.dtype).eps * growth.clip(min=0)

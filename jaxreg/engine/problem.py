@@ -108,10 +108,10 @@ class Problem(ABC):
         """For each target, in the user's units."""
 
     @abstractmethod
-    def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
+    def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
         """Whether the way to the optimum has a `norm` of at most 1.
 
-        `flat` says whether the gradient is short enough to pass where curvature shows nothing.
+        Where the loss has no curvature to go by, its rows' slopes must cancel to `tolerance`.
         """
 
     @abstractmethod

@@ -64,7 +64,7 @@ class RssProblem(Problem):
         squares = sum_of_squares(self.residuals(theta) / unit, self.rows.weights)
         return unit * jnp.sqrt(squares / self.factor.total)
 
-    def is_within(self, norm: Norm, theta: Array, gradient: Array, flat: Array) -> Array:
+    def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
         """On a quadratic, Newton's step is the way to the optimum."""
         return norm(self.hessian.solve(gradient)) <= 1
 

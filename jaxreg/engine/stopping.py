@@ -119,9 +119,8 @@ class SmallExcess(NamedTuple):
     rtol: Scalar
 
     def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
-        flat = run.watch.now <= jnp.sqrt(self.rtol) * run.watch.at_zero
         theta, gradient = in_columns(run.params), in_columns(gradient)
-        close = distance.has_small_excess(problem, theta, gradient, self.rtol, flat=flat)
+        close = distance.has_small_excess(problem, theta, gradient, self.rtol)
         return close & (self.rtol > 0), run.watch
 
 

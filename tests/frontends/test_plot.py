@@ -1,11 +1,12 @@
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
-from jaxreg import JaxregError, Params, fit, gradient_descent, least_squares, plot, theory
-from tests.oracles import by_length, startups
+from jaxreg import JaxregError, Params, fit, gradient_descent, huber, least_squares, plot, theory
+from tests.oracles import by_length, sgd, startups
 
 X, Y = by_length(*startups())
 
@@ -77,3 +78,62 @@ def test_the_animation_saves_as_a_gif_and_plays_in_a_notebook(runs, tmp_path):
         assert gif.n_frames == 3
     assert animation.axes[0].get_title() == "step 1490"
     assert "data:image/gif" in animation._repr_html_()
+
+
+def by_hand(step_size, steps):
+    A, path = np.c_[np.ones(50), X], [np.zeros(2)]
+    for _ in range(steps):
+        path.append(path[-1] - step_size * 2 * A.T @ (A @ path[-1] - Y))
+    return path
+
+
+@pytest.mark.parametrize("draw", [plot.contours, plot.surface])
+def test_a_plain_array_of_iterates_is_drawn_as_its_solution_is(runs, draw):
+    ours = draw(X, Y, {"step 0.01": np.array(by_hand(0.01, 1490)), "step 0.1": by_hand(0.1, 9)})
+    theirs = draw(X, Y, runs)
+    assert labels(ours) == labels(theirs)
+    np.testing.assert_allclose(ours.lines[0].get_xydata(), theirs.lines[0].get_xydata(), atol=1e-9)
+
+
+def test_the_other_plots_take_plain_iterates_too(runs):
+    path, run = np.array(by_hand(0.01, 1490)), runs["step 0.01"]
+    for minimum in (None, least_squares(X, Y).rss):
+        ax = plot.convergence({"mine": path, "theirs": run}, minimum=minimum, X=X, y=Y)
+        np.testing.assert_allclose(ax.lines[0].get_xydata(), ax.lines[1].get_xydata(), rtol=1e-6)
+    with pytest.raises(JaxregError, match="give X= and y="):
+        plot.convergence({"mine": path})
+    x, y = plot.lines(X, Y, {"mine": path}).lines[0].get_data()
+    np.testing.assert_allclose(y, path[-1, 0] + path[-1, 1] * x)
+    assert labels(plot.animate(X, Y, path).axes[1]) == ["path", "minimum"]
+    with pytest.raises(JaxregError, match="one slope, not 3 parameters"):
+        plot.contours(X, Y, {"mine": np.zeros((5, 3))})
+
+
+def test_a_huber_run_lands_on_the_minimum_of_its_own_loss():
+    x = np.linspace(0, 4, 30)
+    y = np.r_[1 + 2 * x[:-1] + np.sin(9 * x[:-1]), 999_999]
+    run = gradient_descent(x, y, loss=huber, history=True)
+    for draw in (plot.contours, plot.surface):
+        ax = draw(x, y, {"Huber": run}, loss=huber)
+        star = ax.lines[-1].get_data_3d()[:2] if ax.name == "3d" else ax.lines[-1].get_data()
+        np.testing.assert_allclose(np.ravel(star), np.hstack(run.params), rtol=1e-6)
+        assert np.ptp(ax.get_ylim()) < 10
+    least = huber(run.params, x, y)
+    ax = plot.convergence({"Huber": run}, minimum=least, X=x, y=y, loss=huber)
+    first = huber(jax.tree.map(lambda a: a[0], run.history.params), x, y)
+    assert ax.lines[0].get_ydata()[0] == pytest.approx(first - least)
+    assert ax.get_ylabel() == "loss above the minimum"
+
+
+def test_a_history_of_steps_is_drawn_on_the_same_axis_as_one_of_passes():
+    options = dict(batch_size=5, max_passes=3, rtol=0, throw=False)
+    steps, passes = (sgd(X, Y, history=history, **options) for history in ("steps", True))
+    alone, both = plot.convergence({"a": steps}), plot.convergence({"a": steps, "b": passes})
+    assert (alone.get_xlabel(), alone.lines[0].get_xdata()[-1]) == ("steps", 30)
+    np.testing.assert_allclose(both.lines[0].get_xydata()[::10], both.lines[1].get_xydata())
+
+
+def test_plots_do_not_pair_series_with_different_indexes():
+    for draw in (plot.lines, plot.contours, plot.step_size_sweep):
+        with pytest.raises(JaxregError, match="different indexes"):
+            draw(pd.Series(X), pd.Series(Y)[::-1])

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -32,3 +33,29 @@ def test_a_grid_search_over_a_pipeline_matches_ridge():
     ours, theirs = search(JaxRegressor(), "ridge"), search(Ridge(), "alpha")
     np.testing.assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)))
     np.testing.assert_allclose(ours.best_estimator_[-1].coef_, theirs.best_estimator_[-1].coef_)
+
+
+def test_rows_with_different_indexes_are_not_paired():
+    X = pd.DataFrame({"x": [0.0, 1, 2, 3]})
+    y = 1 + 2 * X.x
+    fitted = JaxRegressor().fit(X, y)
+    for call in (JaxRegressor().fit, fitted.score):
+        with pytest.raises(ValueError, match="different indexes"):
+            call(X, y[::-1])
+        with pytest.raises(ValueError, match="different indexes"):
+            call(X, y, sample_weight=y[::-1])
+
+
+def test_values_behind_a_mask_are_not_used():
+    X, y, w = tame()
+    fitted = JaxRegressor().fit(X, y)
+    masked_X, masked_y, masked_w = (np.ma.masked_equal(a, a.flat[0]) for a in (X, y, w))
+    for call in (
+        lambda: JaxRegressor().fit(masked_X, y),
+        lambda: JaxRegressor().fit(X, masked_y),
+        lambda: JaxRegressor().fit(X, y, masked_w),
+        lambda: fitted.predict(masked_X),
+        lambda: fitted.score(X, masked_y),
+    ):
+        with pytest.raises(ValueError, match=r"NaN|finite"):
+            call()

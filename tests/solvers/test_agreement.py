@@ -20,8 +20,9 @@ from tests.oracles import (
 )
 
 # The error allowed in the fitted values, as a fraction of the residuals' size. SGD stops when
-# the RSS is within 1e-4 of its minimum, which is a fraction 1e-2.
-TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "sgd": 1e-2}
+# the RSS is within 1e-4 of its minimum, which is a fraction 1e-2. optax stops at a gradient 100
+# times as long as GD's.
+TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "sgd": 1e-2, "optax": 1e-5}
 
 
 @pytest.fixture(params=SOLVERS)

@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from jaxreg import JaxregError, least_squares, least_squares_from_chunks
@@ -85,3 +86,13 @@ def test_chunks_are_not_kept():
 def test_bad_chunks_are_named(chunks, message):
     with pytest.raises(JaxregError, match=message):
         least_squares_from_chunks(chunks)
+
+
+def test_dataframes_are_matched_by_name():
+    X, y, w = tame()
+    X, Y = pd.DataFrame(X, columns=[*"abc"]), pd.DataFrame({"y": y, "w": w})
+    chunks = [(X[:20], Y[:20]), (X[20:][[*"cab"]], Y[20:][[*"wy"]])]
+    expected = np.transpose([exact_fit(X.to_numpy(), target) for target in (y, w)])
+    np.testing.assert_allclose(np.vstack(least_squares_from_chunks(chunks).params), expected)
+    with pytest.raises(JaxregError, match=r"chunk 1 has the columns \['a', 'b', 'd'\] in X"):
+        least_squares_from_chunks([(X, y), (X.rename(columns={"c": "d"}), y)])

@@ -179,3 +179,30 @@ def test_without_optax_the_call_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "optax", None)
     with pytest.raises(JaxregError, match=r'pip install "\.\[optax\]"'):
         optax_descent(X, Y, None)
+
+
+@pytest.mark.parametrize(("y", "shapes"), [(Y, ((), (3,))), (np.c_[Y, Y], ((2,), (3, 2)))])
+def test_optax_sees_the_documented_shapes_and_can_freeze_the_intercept(y, shapes):
+    seen = []
+    spy = optax.GradientTransformation(
+        lambda params: seen.append(jax.tree.map(jnp.shape, params)), lambda u, s, _=None: (u, s)
+    )
+    parts = {"still": optax.set_to_zero(), "moving": optax.sgd(1e-3)}
+    optimizer = optax.chain(spy, optax.multi_transform(parts, Params("still", "moving")))
+    fit = optax_descent(X, y, optimizer, max_steps=2000, rtol=0, throw=False, scale=False)
+    assert set(seen) == {shapes}
+    assert not np.any(fit.intercept)
+    np.testing.assert_allclose(fit.coef, np.linalg.lstsq(X, y)[0], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "message"),
+    [
+        (optax.adam, "must be an optax optimizer"),
+        (optax.lookahead(optax.sgd(1e-3), 5, 0.5), "cannot drive"),
+        (optax.contrib.sophia(0.1), "cannot drive.*obj_fn"),
+    ],
+)
+def test_an_optimizer_that_cannot_be_driven_is_named(optimizer, message):
+    with pytest.raises(JaxregError, match=message):
+        optax_descent(X, Y, optimizer)

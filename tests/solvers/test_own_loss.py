@@ -1,20 +1,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 import scipy.optimize
 from jax.tree_util import Partial
 
-from jaxreg import gradient_descent, huber, optax_descent, predict, rss
-from tests.oracles import exact_fit, flat, sgd, startups, tame
-
-LBFGS = optax.lbfgs()
-
-
-def lbfgs(X, y, **options):
-    return optax_descent(X, y, LBFGS, **options)
-
+from jaxreg import JaxregError, gradient_descent, huber, predict, rss
+from tests.oracles import exact_fit, flat, lbfgs, sgd, startups, tame
 
 ITERATIVE = [(gradient_descent, 1e-6), (lbfgs, 1e-6), (sgd, 1e-2)]
 
@@ -91,3 +83,76 @@ def test_huber_converges_however_wild_an_outlier_is():
     X, y, _ = tame()
     mild, wild = (gradient_descent(X, np.r_[cell, y[1:]], loss=huber) for cell in (100, 1e9))
     np.testing.assert_allclose(wild.coef, mild.coef, rtol=1e-6)
+
+
+def lesson_one(params, x, y):
+    return jnp.sum((y - params.intercept - params.coef * x) ** 2)
+
+
+def as_a_dot_product(params, x, y):
+    residual = y - params.intercept - params.coef * x
+    return residual @ residual
+
+
+@pytest.mark.parametrize(
+    ("solver", "rtol", "loss"),
+    [
+        (sgd, 1e-2, lesson_one),
+        (gradient_descent, 1e-6, lesson_one),
+        (gradient_descent, 1e-6, jax.jit(as_a_dot_product)),
+    ],
+)
+def test_a_loss_written_for_a_vector_x_gets_one(solver, rtol, loss):
+    x, y = startups()
+    np.testing.assert_allclose(flat(solver(x, y, loss=loss)), exact_fit(x[:, None], y), rtol=rtol)
+
+
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (lambda p, X, y, w: jnp.sum((y - X @ p.coef[:, None]) ** 2), "broadcasts shapes"),
+        (lambda p, X, y, w: jnp.sum((y[:, None] - predict(p, X)) ** 2), "broadcasts shapes"),
+        (lambda p, X, y, w: jnp.sum(w[:, None] * (y - predict(p, X)) ** 2), "broadcasts shapes"),
+        (lambda p, X, y, w: (y - predict(p, X)) ** 2, r"one number, not shape \(40,\)"),
+        (lambda p, X, y: rss(p, X, y), "no argument for them"),
+        (lambda p, X, y, delta=2.0: huber(p, X, y, delta=delta), "no argument for them"),
+        ("huber", "must be a function"),
+    ],
+)
+def test_a_loss_that_would_fit_the_wrong_thing_is_refused(loss, message):
+    X, y, w = tame()
+    with pytest.raises(JaxregError, match=message):
+        gradient_descent(X, y, weights=w, loss=loss)
+
+
+@pytest.mark.parametrize(
+    ("loss", "weighted"),
+    [
+        (lambda p, X, y, power=2: jnp.sum((y - predict(p, X)) ** power), False),
+        (lambda p, X, y, scale=3.0, *, weights: scale * rss(p, X, y, weights), True),
+    ],
+)
+def test_weights_never_land_in_another_option(loss, weighted):
+    X, y, w = tame()
+    weights = w if weighted else None
+    fit = gradient_descent(X, y, weights=weights, loss=loss)
+    np.testing.assert_allclose(flat(fit), exact_fit(X, y, weights), rtol=1e-6)
+
+
+def test_a_loss_over_all_pairs_of_residuals_is_no_slip():
+    def pairwise(params, X, y):  # twice n times the RSS about the mean residual
+        residual = y - predict(params, X)
+        return jnp.sum((residual[:, None] - residual) ** 2)
+
+    X, y, _ = tame()
+    fit = gradient_descent(X, y, loss=pairwise)
+    np.testing.assert_allclose(fit.coef, exact_fit(X, y)[1:], rtol=1e-6)
+
+
+def test_sgd_fits_a_loss_with_kinks_and_no_curvature():
+    X, y, _ = tame(3000)
+    A = np.c_[np.ones(len(y)), X]
+    # The dual of least absolute deviations: maximise y @ s, where A.T @ s = 0 and |s| <= 1.
+    least = -scipy.optimize.linprog(-y, A_eq=A.T, b_eq=np.zeros(4), bounds=(-1, 1)).fun
+    fit = sgd(X, y, loss=lambda p, X, y: abs(y - predict(p, X)).sum())
+    assert abs(y - A @ flat(fit)).sum() < 1.001 * least

@@ -6,7 +6,17 @@ import optax
 import pytest
 from jax.test_util import check_grads
 
-from jaxreg import JaxregError, Status, gradient_descent, least_squares, optax_descent, rss
+from jaxreg import (
+    JaxregError,
+    Status,
+    gradient_descent,
+    huber,
+    least_squares,
+    least_squares_from_chunks,
+    optax_descent,
+    predict,
+    rss,
+)
 from tests.oracles import SOLVERS, case_arrays, exact_fit, sgd, tame
 
 pytestmark = pytest.mark.usefixtures("strict_promotion")
@@ -90,6 +100,7 @@ def outputs(solver, **options):
     return jax.jit(function)
 
 
+@pytest.mark.slow
 def test_least_squares_has_second_derivatives_in_everything_in_both_modes(x64):
     arguments = (*map(jnp.asarray, (X, Y, W)), jnp.asarray(0.7))
     check_grads(outputs(least_squares), arguments, order=2, modes=["fwd", "rev"], eps=1e-5)
@@ -224,3 +235,52 @@ def test_every_matrix_product_asks_for_full_precision(name):
     assert {equation.params["precision"] for equation in found} == {
         (jax.lax.Precision.HIGHEST,) * 2
     }
+
+
+def test_integer_data_and_many_targets_need_no_promotion():
+    integers = jnp.arange(12).reshape(6, 2) ** 2
+    targets = jnp.asarray(np.random.default_rng(0).normal(size=(6, 3)))
+    for solver in (least_squares, gradient_descent):
+
+        def total(y, solver=solver):
+            fit = solver(integers, y, weights=jnp.ones(6, int), ridge=1)
+            return predict(fit.params, integers).sum()
+
+        np.testing.assert_allclose(jax.jit(jax.grad(total))(targets), 1, rtol=1e-3)
+
+
+def collinear():
+    return np.c_[X[:, 0], 2 * X[:, 0], np.ones(12)], Y
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: least_squares(*collinear()),
+        lambda: least_squares(jnp.asarray(collinear()[0]), Y),
+        lambda: least_squares(X, np.ones(12), weights=W * (Y.mean() < Y)),
+        lambda: least_squares_from_chunks([collinear()]),
+        lambda: gradient_descent(*collinear(), history=True),
+        lambda: gradient_descent(X, np.ones(12), loss=huber),
+        lambda: sgd(*collinear(), history="steps"),
+        lambda: jax.vmap(lambda r: gradient_descent(*collinear(), ridge=r))(jnp.arange(2.0)),
+        lambda: jax.grad(lambda y: least_squares(collinear()[0], y).rss)(Y),
+        lambda: jax.grad(lambda r: gradient_descent(X, Y, ridge=r).rss)(0.0),
+        pytest.param(
+            lambda: jax.grad(lambda X: least_squares(X, Y[:2], ridge=0.0).coef.sum())(X.T),
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            lambda: jax.grad(lambda y: gradient_descent(X, y, loss=huber).coef.sum())(Y),
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_debug_nans_does_not_trip_on_a_fit_that_succeeds(fit):
+    with jax.debug_nans(True):
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(fit()))
+
+
+def test_a_bad_option_raises_under_grad_where_its_value_is_known():
+    with pytest.raises(JaxregError, match="ridge must be"):
+        jax.grad(lambda ridge: least_squares(X, Y, ridge=ridge).rss)(-1.0)

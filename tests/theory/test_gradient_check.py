@@ -1,9 +1,11 @@
 import re
+from functools import partial
 
+import jax
 import numpy as np
 import pytest
 
-from jaxreg import JaxregError, Params, check_gradient, least_squares, rss_gradient
+from jaxreg import JaxregError, Params, check_gradient, huber, least_squares, rss_gradient
 from tests.oracles import startups, tame
 
 X, Y, W = tame()
@@ -57,3 +59,24 @@ def test_each_slip_is_named(gradient, words):
 def test_the_optimum_is_no_place_to_check():
     with pytest.raises(JaxregError, match="zero at these params"):
         check_gradient(derivation(2), least_squares(X, Y).params, X, Y)
+
+
+def huber_by_hand(params, X, y, weights=1.0, factor=-2):
+    clipped = weights * np.clip(y - params.intercept - X @ params.coef, -1, 1)
+    return Params(factor * clipped.sum(), factor * X.T @ clipped)
+
+
+@pytest.mark.parametrize("gradient", [huber_by_hand, jax.grad(huber)])
+def test_the_right_gradient_of_another_loss_passes(gradient):
+    check = check_gradient(gradient, AT, X, Y, W, loss=huber)
+    assert check
+    assert check.finite_difference_error < 1e-6
+    assert check_gradient(gradient, AT, X, np.r_[1e12, Y[1:]], loss=huber)
+
+
+def test_slips_in_the_gradient_of_another_loss_are_named():
+    halved = check_gradient(partial(huber_by_hand, factor=-1), AT, X, Y, loss=huber)
+    assert "factor of 2 is missing" in halved.diagnosis
+    unweighted = check_gradient(lambda p, X, y, _: huber_by_hand(p, X, y), AT, X, Y, W, loss=huber)
+    assert "weights are forgotten" in unweighted.diagnosis
+    assert not check_gradient(rss_gradient, AT, X, Y, loss=huber)

@@ -1,0 +1,121 @@
+"""Every order of jit, vmap, forward and reverse mode, against the same of the normal equations."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.tree_util import Partial
+
+from jaxreg import gradient_descent, huber
+from tests.oracles import SOLVERS, tame
+
+pytestmark = pytest.mark.usefixtures("strict_promotion", "x64")
+X, Y, _ = tame(8, 2)
+TESTS_RUN = itertools.count(1)
+
+
+def normal_equations(X, y):
+    A = jnp.column_stack([jnp.ones_like(y), X])
+    theta = jnp.linalg.solve(A.T @ A, A.T @ y)
+    return jnp.append(theta, ((y - A @ theta) ** 2).sum())
+
+
+def outputs_of(solver):
+    def function(X, y):
+        fit = solver(X, y)
+        return jnp.hstack([fit.intercept, fit.coef, fit.rss])
+
+    return function
+
+
+def wave(like):
+    return np.sin(1.0 + np.arange(like.size)).reshape(like.shape)
+
+
+# Each takes a function from (X, y) to a vector, and returns another. Both modes differentiate in
+# both arguments, so a derivative of a vmap meets one that is batched and one that is shared.
+
+
+def jit(function, _):
+    return jax.jit(function)
+
+
+def vmap(function, batched):
+    def mapped(*args):
+        axes = [0 if i == batched else None for i in range(2)]
+        pairs = [jnp.stack([a, a + wave(a)]) if i == batched else a for i, a in enumerate(args)]
+        return jax.vmap(function, axes)(*pairs).ravel()
+
+    return mapped
+
+
+def forward(function, _):
+    return lambda X, y: jax.jvp(function, (X, y), (wave(X), wave(y)))[1]
+
+
+def reverse(function, _):
+    def pulled_back(X, y):
+        value, pull_back = jax.vjp(function, X, y)
+        return jnp.concatenate([part.ravel() for part in pull_back(wave(value))])
+
+    return pulled_back
+
+
+def nested(order, function, batched):
+    """`order` lists the outermost transform first. Nested vmaps batch each argument in turn."""
+    for transform in reversed(order):
+        function = transform(function, batched)
+        batched = 1 - batched if transform is vmap else batched
+    return function
+
+
+def assert_same(order, solver, batched):
+    ours, expected = (
+        nested(order, function, batched)(jnp.asarray(X), jnp.asarray(Y))
+        for function in (outputs_of(solver), jax.jit(normal_equations))
+    )
+    np.testing.assert_allclose(ours, expected, atol=1e-7 * abs(expected).max())
+
+
+def cases():
+    quick = [(reverse, vmap)]
+    for depth, name in itertools.product((1, 2, 3), ("least_squares", "gd")):
+        orders = itertools.product((jit, vmap, forward, reverse), repeat=depth)
+        for number, order in enumerate(orders):
+            # Shallow orders batch each argument. Deep ones take turns, and the solvers differ.
+            for batched in (
+                (0, 1) if vmap in order and depth < 3 else [(number + (name == "gd")) % 2]
+            ):
+                label = "-".join([name, *(t.__name__ for t in order), "Xy"[batched]])
+                marks = [] if order in quick and batched else [pytest.mark.slow]
+                yield pytest.param(order, SOLVERS[name], batched, id=label, marks=marks)
+
+
+@pytest.fixture(autouse=True)
+def few_programs_are_kept():
+    """Hundreds of them would use up the memory maps that a process may have."""
+    yield
+    if next(TESTS_RUN) % 20 == 0:
+        jax.clear_caches()
+
+
+@pytest.mark.parametrize(("order", "solver", "batched"), list(cases()))
+def test_each_order_of_transforms_gives_that_of_the_normal_equations(order, solver, batched):
+    assert_same(order, solver, batched)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("order", [(reverse, vmap), (vmap, reverse), (forward, reverse, vmap)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": Partial(huber, delta=1e3)},
+        {"throw": False, "max_steps": 300},
+        {"history": True, "max_steps": 300},
+    ],
+    ids=["own-loss", "unrolled", "history"],
+)
+def test_the_other_paths_through_a_descent_nest_too(order, options):
+    assert_same(order, lambda X, y: gradient_descent(X, y, **options), batched=1)
