@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.engine.bulk import Bulk, has_weight, typical
+from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
 from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
 from jaxreg.linalg.conjugate_gradient import truncated_cg
 from jaxreg.linalg.factor import Factor, is_constant
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.rows import Rows
-from jaxreg.loss import Loss, Params
+from jaxreg.loss import Loss, Params, predict
 
 OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter
 HIDDEN = 4  # tolerances; in float32, fewer would refuse an exact fit, where no slopes cancel
@@ -25,13 +25,13 @@ HIDDEN = 4  # tolerances; in float32, fewer would refuse an exact fit, where no 
 def custom_problem(
     loss: Loss, rows: Rows, ridge: Array, factor: Factor, bulk: Bulk, *, scale: bool
 ) -> "CustomProblem":
-    y, frame = in_columns(rows.y), factor.frame.identity()
+    loss, y, frame = partial(call_loss, loss), in_columns(rows.y), factor.frame.identity()
     if scale:
-        y_mean, y_scale = _moments_of_the_bulk(y, rows.weights, factor, bulk)
+        y_mean, y_scale = _moments_of_the_bulk(loss, rows, factor, bulk)
         # One scale for all targets, since the loss may tie them together.
         frame = factor.frame._replace(y_mean=y_mean, y_scale=frame.y_scale * y_scale.max())
     return CustomProblem(
-        loss=partial(call_loss, loss),
+        loss=loss,
         rows=rows,
         ridge=ridge,
         row_frame=frame,
@@ -44,25 +44,49 @@ def custom_problem(
     )
 
 
-def _moments_of_the_bulk(
-    y: Array, weights: Array | None, factor: Factor, bulk: Bulk
-) -> tuple[Array, Array]:
+def _moments_of_the_bulk(loss: Loss, rows: Rows, factor: Factor, bulk: Bulk) -> tuple[Array, Array]:
     """The mean and standard deviation of `y`, without the outliers that a robust loss ignores."""
-    centre, spread = bulk
-    inlier = abs(y - centre) <= OUTLIER * spread
-    w = jnp.where(inlier, 1 if weights is None else weights[:, None], 0).astype(y.dtype)
+    y, counted, (centre, spread) = in_columns(rows.y), has_weight(rows.weights), bulk
+    count = jnp.broadcast_to(counted, y.shape).sum(0)
+    mostly_equal = (counted & (y == centre)).sum(0) > MAJORITY * count
+    inlier = abs(y - centre) <= jnp.where(mostly_equal, 0, OUTLIER * spread)
+    w = jnp.where(inlier, 1 if rows.weights is None else rows.weights[:, None], 0).astype(y.dtype)
     origin = factor.frame.intercept_gain * centre
     unit = spread + abs(centre - origin)
     mean, variance = moments(jnp.where(inlier, y - origin, 0) * reciprocal(unit), w, factor.frame)
     deviation = unit * jnp.sqrt(jnp.where(variance > 0, variance, 1))
-    constant = is_constant(deviation, centre)
-    return origin + unit * mean, jnp.where(constant, factor.frame.y_scale, deviation)
+
+    # Where the bulk has no spread, the other rows set it, as far as the loss lets them: it is the
+    # residual at which `rss` would have their mean slope.
+    flat = Params(
+        centre.reshape(rows.y.shape[1:]), jnp.zeros((rows.X.shape[1], *rows.y.shape[1:]), y.dtype)
+    )
+    slopes = jax.lax.stop_gradient(_slopes(loss, flat, rows))
+    residual = slopes.sum(0) / (slopes > 0).sum(0).clip(min=1).astype(y.dtype) / 2
+    fallback = jnp.where(residual > 0, residual, np.inf).clip(max=factor.frame.y_scale)
+    constant = (variance == 0) | is_constant(deviation, centre)
+    return origin + unit * mean, jnp.where(constant, fallback, deviation)
+
+
+def _slopes(loss: Loss, params: Params, rows: Rows) -> Array:
+    """The size of the loss's derivative in each `y`, per unit of weight; 0 if it has none."""
+    slopes = abs(in_columns(jax.grad(loss, 2)(params, *rows)))
+    slopes *= 1 if rows.weights is None else reciprocal(rows.weights)[:, None]
+    return jnp.where(jnp.isfinite(slopes), slopes, 0)
 
 
 @dataclass(frozen=True)
 class CustomProblem(Problem):
     def y_scale(self) -> Array:
-        return _moments_of_the_bulk(self.y, self.rows.weights, self.factor, self.bulk)[1]
+        return _moments_of_the_bulk(self.loss, self.rows, self.factor, self.bulk)[1]
+
+    def y_spread(self, theta: Array) -> Array:
+        """If most rows are equal, the rest may be outliers, so it is at most what is fitted."""
+        fitted = in_columns(jnp.asarray(predict(self.params(theta), self.rows.X)))
+        away = abs(fitted - self.bulk.centre)
+        farthest = away.max(0, where=has_weight(self.rows.weights), initial=0)
+        spread = super().y_spread(theta)
+        return jnp.where(self.bulk.spread > 0, spread.clip(max=farthest), spread)
 
     def relative_curvature(self, theta: Array, batch: Rows) -> Array:
         """Measured in the intercept, where that of `rss` is twice the total weight."""
@@ -100,11 +124,9 @@ class CustomProblem(Problem):
         It is `sqrt(2 * gradient @ inverse(H) @ gradient / total) / s`, with H the Hessian of `rss`.
         For `rss` itself, that is about the root of the excess over the RSS.
         """
-        X, y, weights = self.rows
-        slopes = jax.grad(self.loss, 2)(self.params(theta, self.row_frame), X, y, weights)
-        slopes = abs(in_columns(slopes)) * (self.frame.y_scale / self.loss_unit)
-        slopes *= 1 if weights is None else reciprocal(weights)[:, None]
-        relative = gradient * reciprocal(typical(slopes, (slopes > 0) & jnp.isfinite(slopes)))
+        slopes = _slopes(self.loss, self.params(theta), self.rows)
+        slope = typical(slopes, slopes > 0) * (self.frame.y_scale / self.loss_unit)
+        relative = gradient * reciprocal(slope)
         left = abs((relative * self.hessian.solve(relative)).sum(0)).max()
         return jnp.sqrt(2 * left / self.factor.total)
 

@@ -30,21 +30,22 @@ def is_near(
     """
     eps, standard = float(np.finfo(theta.dtype).eps), problem.factor.frame
     tolerance = jnp.sqrt(jnp.maximum(rtol, REACHABLE * eps))
-    centre, spread = _centre_and_spread(problem)
-    size = jnp.minimum(spread + problem.residual_size(theta), standard.y_scale)
+    size = jnp.minimum(problem.y_spread(theta) + problem.residual_size(theta), standard.y_scale)
     params = problem.frame.to_params(theta)
 
     # A gradient that only seems to have stalled must not end the run early.
     row_tolerance = jnp.where(short_gradient, tolerance, jnp.maximum(rtol, STALLED * eps))
     by_row = row_tolerance * size + ROUNDING * eps * (abs(problem.y) + abs(params.intercept))
     x_spread = reciprocal(standard.x_gain)[:, None]
-    by_coef = tolerance * (size + abs(params.coef) * x_spread) + ROUNDING * eps * abs(centre)
+    by_coef = tolerance * (size + abs(params.coef) * x_spread) + ROUNDING * eps * abs(
+        problem.bulk.centre
+    )
 
     def norm(step: Array) -> Array:
         coef_change = abs(problem.frame.to_change(step).coef) * x_spread
-        return jnp.maximum(_row_norm(problem, step, by_row), (coef_change / by_coef).max())
+        return jnp.maximum(_row_norm(problem, step, by_row), _over(coef_change, by_coef).max())
 
-    sharp = (_centring_error(problem, centre) <= tolerance * size).all()
+    sharp = (_centring_error(problem) <= tolerance * size).all()
     return sharp & problem.is_within(norm, theta, gradient, tolerance)
 
 
@@ -58,10 +59,10 @@ def has_small_excess(problem: Problem, theta: Array, gradient: Array, rtol: Scal
     exact_fit = max(EXACT_FIT, eps)
     if isinstance(problem, RssProblem):
         return _has_small_rss_excess(problem, theta, gradient, rtol, exact_fit)
-    spread = _centre_and_spread(problem)[1]
+    spread = problem.y_spread(theta)
     tolerance = jnp.sqrt(rtol)
     allowed = jnp.maximum(tolerance * problem.residual_size(theta), exact_fit**0.5 * spread)
-    by_row = allowed + ROUNDING * eps * abs(problem.y)
+    by_row = allowed + eps / 2 * abs(problem.y)
     return problem.is_within(
         lambda step: _row_norm(problem, step, by_row), theta, gradient, tolerance
     )
@@ -81,26 +82,26 @@ def _has_small_rss_excess(
     penalty = (problem.ridge / total * coef * coef).sum(0)
     minimum = (problem.residual_size(theta) / unit) ** 2 + penalty - excess
 
-    centre, spread = _centre_and_spread(problem)
-    excess += (_centring_error(problem, centre) / unit) ** 2
+    spread = problem.y_spread(theta)
+    excess += (_centring_error(problem) / unit) ** 2
     return (excess <= jnp.maximum(rtol * minimum, exact_fit * (spread / unit) ** 2)).all()
 
 
 def _row_norm(problem: Problem, step: Array, allowed: Array) -> Array:
     """The root mean square change in the fitted values, over what is `allowed` each of them."""
     change = problem.row_frame.to_change(step)
-    moves = (change.intercept + problem.rows.X @ change.coef) * problem.row_unit / allowed
+    moves = _over((change.intercept + problem.rows.X @ change.coef) * problem.row_unit, allowed)
     return jnp.sqrt(sum_of_squares(moves, problem.rows.weights).max() / problem.factor.total)
 
 
-def _centre_and_spread(problem: Problem) -> tuple[Array, Array]:
-    centre, spread = problem.bulk
-    deviation = problem.factor.frame.y_scale
-    return centre, jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
+def _over(change: Array, allowed: Array) -> Array:
+    """No change is within even an allowance of 0."""
+    return jnp.where(change == 0, 0, change / allowed)
 
 
-def _centring_error(problem: Problem, centre: Array) -> Array:
+def _centring_error(problem: Problem) -> Array:
     """What a typical row loses to rounding, if a huge one has dragged the mean far from it."""
+    centre = problem.bulk.centre
     subtracted = problem.frame.y_mean - problem.row_frame.y_mean
     growth = abs(centre - subtracted) - abs(centre)
     return np.finfo(centre.dtype).eps * growth.clip(min=0)

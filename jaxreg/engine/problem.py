@@ -95,6 +95,11 @@ class Problem(ABC):
         row = jnp.hstack([frame.intercept_gain, frame.x_mean, reciprocal(frame.x_gain)])
         return length(self.y_scale()) * reciprocal(length(row))
 
+    def y_spread(self, theta: Array) -> Array:
+        """Of the bulk of each target. A constant target has its scale instead."""
+        spread, deviation = self.bulk.spread, self.factor.frame.y_scale
+        return jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
+
     @abstractmethod
     def y_scale(self) -> Array:
         """What `scale` divides each target by."""

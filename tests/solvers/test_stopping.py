@@ -141,6 +141,15 @@ def test_huber_shrugs_off_a_few_outliers_of_any_size(solver, atol, dtype):
             assert np.std(predict(fit.params, X) - best) < atol * max(noise, 0.5)
 
 
+@pytest.mark.parametrize("dtype", ARRAYS)
+@pytest.mark.parametrize("solver", [gradient_descent, sgd])
+def test_an_outlier_among_zeros_does_not_set_the_scale(solver, dtype):
+    X, _ = noisy_plane(60)
+    y = np.r_[1e20, np.zeros(59)]
+    fit = solver(ARRAYS[dtype](X), ARRAYS[dtype](y), loss=huber)
+    np.testing.assert_allclose(predict(fit.params, X), best_fitted_values(huber, X, y), atol=2e-3)
+
+
 def test_masked_outliers_and_padding_do_not_set_the_scale():
     X, y = noisy_plane(60)
     y[:3], y[20:] = 1e9, -1e20
