@@ -46,6 +46,8 @@ def as_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
 
 def as_number(name: str, value: Scalar) -> Scalar:
     """An option that may be traced. Out of range it raises or, as a tracer cannot, turns NaN."""
+    if isinstance(value, str):
+        raise JaxregError(f"{name} must be a number, not {value!r}")
     number = as_array(name, value)
     if number.ndim:
         raise JaxregError(f"{name} must be one number; use jax.vmap to try several")

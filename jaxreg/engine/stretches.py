@@ -23,6 +23,7 @@ STRETCH_SECONDS = 0.25
 MAX_GROWTH = 16  # of a stretch over the one before
 FIRST_CELLS = 2**28  # read in the first stretch, before its speed is known: a fraction of a second
 FIRST_STEPS = 2**11  # likewise
+STEP_CELLS = 2**9  # that could be read in the time that any step takes
 ROOM_NUMBERS = 2**18  # that a stretch keeps room for, if there is a history
 ROOM_PASSES = 512  # likewise
 
@@ -33,7 +34,7 @@ def run_in_stretches(loop: Loop, task: Task, data: Data, init: Params | None) ->
     numbers_per_pass = run.params.size if run.visited is None else run.visited.size
     if loop.history:
         room = int(np.clip(ROOM_NUMBERS // numbers_per_pass, 1, ROOM_PASSES))
-    cells_per_pass = task.rows.X.size * (task.rows.y.size // len(task.rows.y))
+    cells_per_pass = task.rows.X.shape[1] * task.rows.y.size + STEP_CELLS * per_pass
     # The shortest run makes one pass and judges it, which is two turns of the loop.
     turns = min(FIRST_CELLS / cells_per_pass, max(FIRST_STEPS / per_pass, 2))
 

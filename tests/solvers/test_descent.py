@@ -79,6 +79,7 @@ def test_a_diverging_step_is_named():
     ("solver", "options"),
     [
         (gradient_descent, {"step_size": 0}),
+        (gradient_descent, {"step_size": "fast"}),
         (gradient_descent, {"step_size": np.array([0.1, 0.2])}),
         (gradient_descent, {"momentum": 1}),
         (gradient_descent, {"atol": -1}),
