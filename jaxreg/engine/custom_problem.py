@@ -56,16 +56,20 @@ def _moments_of_the_bulk(loss: Loss, rows: Rows, factor: Factor, bulk: Bulk) -> 
     mean, variance = moments(jnp.where(inlier, y - origin, 0) * reciprocal(unit), w, factor.frame)
     deviation = unit * jnp.sqrt(jnp.where(variance > 0, variance, 1))
 
-    # Where the bulk has no spread, the other rows set it, as far as the loss lets them: it is the
-    # residual at which `rss` would have their mean slope.
-    flat = Params(
-        centre.reshape(rows.y.shape[1:]), jnp.zeros((rows.X.shape[1], *rows.y.shape[1:]), y.dtype)
-    )
-    slopes = jax.lax.stop_gradient(_slopes(loss, flat, rows))
-    residual = slopes.sum(0) / (slopes > 0).sum(0).clip(min=1).astype(y.dtype) / 2
-    fallback = jnp.where(residual > 0, residual, np.inf).clip(max=factor.frame.y_scale)
     constant = (variance == 0) | is_constant(deviation, centre)
+    fallback = _scale_by_slopes(loss, rows, centre).clip(max=factor.frame.y_scale)
     return origin + unit * mean, jnp.where(constant, fallback, deviation)
+
+
+def _scale_by_slopes(loss: Loss, rows: Rows, centre: Array) -> Array:
+    """For a bulk with no spread: the residual at which `rss` has the other rows' mean slope."""
+    targets = rows.y.shape[1:]
+    flat_line = Params(
+        centre.reshape(targets), jnp.zeros((rows.X.shape[1], *targets), rows.y.dtype)
+    )
+    slopes = jax.lax.stop_gradient(_slopes(loss, flat_line, rows))
+    count = (slopes > 0).sum(0, dtype=slopes.dtype)
+    return jnp.where(count > 0, slopes.sum(0) * reciprocal(2 * count), np.inf)
 
 
 def _slopes(loss: Loss, params: Params, rows: Rows) -> Array:
@@ -92,9 +96,9 @@ class CustomProblem(Problem):
         """Measured in the intercept, where that of `rss` is twice the total weight."""
         intercept, coef = self.params(theta, self.row_frame)
         slope = jax.grad(lambda intercept: self.loss(Params(intercept, coef), *batch))
-        return jax.jvp(slope, (intercept,), (jnp.ones_like(intercept),))[1] / (
-            2 * self.factor.total
-        )
+        curvature = jax.linearize(slope, intercept)[1](jnp.ones_like(intercept))
+        # A loss such as |r|**1.5 has none where a residual is exactly 0.
+        return jnp.where(jnp.isfinite(curvature), curvature, 0) / (2 * self.factor.total)
 
     def residual_size(self, theta: Array) -> Array:
         """A typical one, which outliers do not change."""

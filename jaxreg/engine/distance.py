@@ -26,7 +26,7 @@ def is_near(
 
     It must move the fitted values by under `tolerance * size`, in root mean square, and each
     coefficient of a standardised column by under `tolerance * (size + abs(coefficient))`. The
-    tolerance is `sqrt(rtol)`: 1e-5 by default, or 1e-3 in float32.
+    tolerance is `sqrt(rtol)`: 1e-5 by default, or 1e-3 in float32. Centring may cost as much again.
     """
     eps, standard = float(np.finfo(theta.dtype).eps), problem.factor.frame
     tolerance = jnp.sqrt(jnp.maximum(rtol, REACHABLE * eps))
@@ -37,9 +37,8 @@ def is_near(
     row_tolerance = jnp.where(short_gradient, tolerance, jnp.maximum(rtol, STALLED * eps))
     by_row = row_tolerance * size + ROUNDING * eps * (abs(problem.y) + abs(params.intercept))
     x_spread = reciprocal(standard.x_gain)[:, None]
-    by_coef = tolerance * (size + abs(params.coef) * x_spread) + ROUNDING * eps * abs(
-        problem.bulk.centre
-    )
+    by_coef = tolerance * (size + abs(params.coef) * x_spread)
+    by_coef += ROUNDING * eps * abs(problem.bulk.centre)
 
     def norm(step: Array) -> Array:
         coef_change = abs(problem.frame.to_change(step).coef) * x_spread

@@ -39,8 +39,8 @@ def truncated_cg(
     first = precondition(vector)
     first_square = (vector * first).sum()
 
-    def unsolved(now: _Iterate) -> Array:
-        return now.residual_square > eps * first_square  # half the digits
+    def solved(now: _Iterate) -> Array:
+        return now.residual_square <= eps * first_square  # half the digits
 
     def iterate(now: _Iterate) -> _Iterate:
         product = times(now.direction)
@@ -74,6 +74,6 @@ def truncated_cg(
         curved=jnp.ones((), bool),
     )
     end = jax.lax.while_loop(
-        lambda now: unsolved(now) & now.curved & (now.steps < MAX_ITERATIONS), iterate, start
+        lambda now: ~solved(now) & now.curved & (now.steps < MAX_ITERATIONS), iterate, start
     )
-    return unit * jnp.where(end.solution.any(), end.solution, first), ~unsolved(end)
+    return unit * jnp.where(end.solution.any(), end.solution, first), solved(end)

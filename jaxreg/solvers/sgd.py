@@ -139,7 +139,7 @@ class WithSchedule(NamedTuple):
         return params, count + 1
 
 
-FADE = 4
+FADE = 4  # how fast a running mean forgets its start
 FIRST_MOVE = 0.1  # of the radius
 DECAY = 6  # under the cap, the flattest direction's error falls as steps**-DECAY
 
@@ -178,12 +178,12 @@ class WithSelfTuningStep(NamedTuple):
 
     def step(self, loss: Objective, params: Array, old: Tuning) -> tuple[Array, Tuning]:
         count = old.steps.astype(params.dtype)
+        share = fading(count)
         new = old._replace(
             steps=old.steps + 1,
             squared_distance=jnp.maximum(old.squared_distance, ((params - old.start) ** 2).sum()),
             squared_gradients=old.squared_gradients + (jax.grad(loss)(params) ** 2).sum(),
-            flattest=old.flattest
-            + fading(count) * (loss.smallest_curvature(params) - old.flattest),
+            flattest=(1 - share) * old.flattest + share * loss.smallest_curvature(params),
         )
         gradients = jnp.where(new.squared_gradients > 0, new.squared_gradients, 1)
         step_size = jnp.sqrt(new.squared_distance / gradients)

@@ -156,3 +156,22 @@ def test_sgd_fits_a_loss_with_kinks_and_no_curvature():
     least = -scipy.optimize.linprog(-y, A_eq=A.T, b_eq=np.zeros(4), bounds=(-1, 1)).fun
     fit = sgd(X, y, loss=lambda p, X, y: abs(y - predict(p, X)).sum())
     assert abs(y - A @ flat(fit)).sum() < 1.001 * least
+
+
+@jax.custom_vjp
+def square(residual):
+    return residual**2
+
+
+square.defvjp(lambda r: (square(r), r), lambda r, cotangent: (2 * r * cotangent,))
+
+
+@pytest.mark.parametrize("solver", [gradient_descent, sgd])
+@pytest.mark.parametrize(
+    ("of_residual", "power"), [(square, 2), (lambda r: abs(r) ** 1.5, 1.5)], ids=["vjp", "cusp"]
+)
+def test_a_loss_need_not_have_a_tame_second_derivative(solver, of_residual, power):
+    x, y = np.arange(7.0), np.array([0.0, 2, 1, 3, 5, 4, 6])  # the start passes through a point
+    fit = solver(x, y, loss=lambda p, X, y: of_residual(y - predict(p, X)).sum())
+    best = scipy.optimize.minimize_scalar(lambda b: (abs(y - 3 - b * (x - 3)) ** power).sum()).x
+    np.testing.assert_allclose(flat(fit), [3 - 3 * best, best], atol=0.03)
