@@ -70,7 +70,7 @@ def choose_batches(n: int, size: int | None, key: Array | None, sampling: str) -
         return FullBatch()
     typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if key is None or np.shape(key) != (() if typed else (2,)):
-        raise JaxregError("key must be one JAX random key, such as jax.random.key(0)")
+        raise JaxregError("minibatches need key: one JAX random key, such as jax.random.key(0)")
     size = min(as_count("batch_size", size, least=1), n)
     return Minibatches(key, size, per_pass=math.ceil(n / size), sampling=sampling)
 

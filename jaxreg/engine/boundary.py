@@ -21,8 +21,8 @@ from jaxreg.tracing import compiled, is_traced, to_numpy, under_transform, usual
 
 T = TypeVar("T")
 NOT_FINITE = (
-    "the fit is beyond the floating-point precision, though the data are finite; use more "
-    "moderate or more similar units, and check any init or loss that you gave"
+    "the data are finite, but the fit is not: they are beyond the floating-point precision, or "
+    "a loss or init that you gave has no finite gradient; use more moderate or more similar units"
 )
 
 

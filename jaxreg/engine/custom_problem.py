@@ -120,7 +120,16 @@ class CustomProblem(Problem):
         # The solve keeps half the digits, so one steep row could hide all the others in the rest.
         hidden = imbalance * np.finfo(theta.dtype).eps ** 0.5
         short = (norm(step) <= 1) & (hidden <= HIDDEN * tolerance)
-        return rising & jnp.where(solved, short, imbalance <= tolerance)
+        near = rising & jnp.where(solved, short, imbalance <= tolerance)
+        return near & (gradient.any() | ~self._is_on_a_plateau(theta))
+
+    def _is_on_a_plateau(self, theta: Array) -> Array:
+        """A bounded loss, such as Tukey's, is flat at its highest if it gives up on every row."""
+        params, (X, y, weights) = self.params(theta), self.rows
+        imperfect = self.loss(params, X, y, weights) > self.loss(
+            params, X, predict(params, X), weights
+        )
+        return imperfect & ~_slopes(self.loss, params, self.rows).any()
 
     def _imbalance(self, theta: Array, gradient: Array) -> Array:
         """What is left of the rows' slopes once they cancel, as a fraction of a typical one, `s`.

@@ -15,13 +15,10 @@ from jaxreg.linalg.frame import reciprocal
 
 ROUNDING = 2  # times eps times a value: what the few operations behind a residual may lose
 REACHABLE = 8  # times eps: the smallest rtol that a precision can show
-STALLED = 2**13  # times eps: how near a run must be for rounding to explain its stall
 EXACT_FIT = 1e-12  # of the squared spread: the excess allowed where a fraction of 0 would be 0
 
 
-def is_near(
-    problem: Problem, theta: Array, gradient: Array, rtol: float, *, short_gradient: Array
-) -> Array:
+def is_near(problem: Problem, theta: Array, gradient: Array, rtol: float) -> Array:
     """Whether the way to the optimum is short, with `size` a typical spread plus a residual.
 
     It must move the fitted values by under `tolerance * size`, in root mean square, and each
@@ -33,9 +30,7 @@ def is_near(
     size = jnp.minimum(problem.y_spread(theta) + problem.residual_size(theta), standard.y_scale)
     params = problem.frame.to_params(theta)
 
-    # A gradient that only seems to have stalled must not end the run early.
-    row_tolerance = jnp.where(short_gradient, tolerance, jnp.maximum(rtol, STALLED * eps))
-    by_row = row_tolerance * size + ROUNDING * eps * (abs(problem.y) + abs(params.intercept))
+    by_row = tolerance * size + ROUNDING * eps * (abs(problem.y) + abs(params.intercept))
     x_spread = reciprocal(standard.x_gain)[:, None]
     by_coef = tolerance * (size + abs(params.coef) * x_spread)
     by_coef += ROUNDING * eps * abs(problem.bulk.centre)

@@ -34,9 +34,10 @@ class CheckedRule(NamedTuple):
 
     def init(self, loss: Objective, params: Array) -> Any:
         def settle(leaf: Any) -> Array:
+            if type(leaf) is float:  # it takes the precision of `params`
+                return jnp.asarray(leaf, params.dtype)
             array = jnp.asarray(leaf)
-            # A Python float takes the precision of `params`.
-            return array.astype(params.dtype if type(leaf) is float else array.dtype)
+            return array.astype(array.dtype) if jax.typeof(array).weak_type else array
 
         return jax.tree.map(settle, self.rule.init(loss, params))
 
@@ -60,10 +61,27 @@ def checked(rule: Rule) -> CheckedRule:
             "for an optax optimizer, use optax_descent"
         )
     if jax.tree_util.all_leaves([rule]):
-        # JAX cannot see a plain object change, so it must not reuse what it compiled for one.
-        snapshot = copy.copy(rule)
-        return CheckedRule(_Methods(snapshot.init, snapshot.step))
+        return CheckedRule(_as_pytree(rule))
     return CheckedRule(rule)
+
+
+def _as_pytree(rule: Rule) -> _Methods:
+    """JAX cannot see a plain object change, so it must not reuse what it compiled for one."""
+    snapshot = copy.copy(rule)
+    attributes = getattr(snapshot, "__dict__", {})
+
+    def step(loss: Objective, params: Array, state: Any) -> tuple[Array, Any]:
+        before = dict(attributes)
+        result = snapshot.step(loss, params, state)
+        for name, value in attributes.items():
+            if name not in before or value is not before[name]:
+                raise JaxregError(
+                    f"the rule's step sets self.{name}, which a compiled loop would forget; "
+                    "return it from init, and pass it on in the state"
+                )
+        return result
+
+    return _Methods(snapshot.init, step)
 
 
 def _cast_like(old: Array, new: Any) -> Array:

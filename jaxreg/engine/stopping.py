@@ -100,7 +100,7 @@ class NearOptimum(NamedTuple):
 
         def near() -> Array:
             theta, columns = in_columns(run.params), in_columns(gradient)
-            return distance.is_near(problem, theta, columns, self.rtol, short_gradient=short)
+            return distance.is_near(problem, theta, columns, self.rtol)
 
         measure = (short | stalled) & run.running
         arrived = measure & jax.lax.cond(any_member(measure), near, lambda: np.False_)

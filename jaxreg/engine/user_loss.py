@@ -31,7 +31,12 @@ def call_loss(loss: Loss, params: Params, X: Array, y: Array, weights: Array | N
     positional, keywords = _how_to_pass(loss, weights)
 
     def call(X: Array, y: Array) -> Array:
-        return loss(params, X, y, *positional, **keywords)
+        try:
+            return loss(params, X, y, *positional, **keywords)
+        except TypeError as error:
+            if weights is None and "NoneType" in str(error):
+                error.add_note("A loss gets weights=None when the fit is given no weights.")
+            raise
 
     def crossed_shapes(X: Array) -> list[tuple[int, ...]]:
         return _crossed_shapes(jax.make_jaxpr(call)(X, y).jaxpr, [False, True], len(y))

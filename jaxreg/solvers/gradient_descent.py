@@ -96,11 +96,13 @@ def gradient_descent(
                 intercept=intercept,
                 scale=scale,
             )
+        remedy = "add momentum" if scale else "set scale=True"
+        otherwise = "use least_squares" if loss is rss else "give an init, and a loss with no kinks"
         raise messages.not_converged(
             error.solution,
             diverged="gradient descent diverged at step {steps}; lower step_size or momentum",
-            out_of_steps=f"gradient descent had not converged after max_steps={max_steps}; raise "
-            f"max_steps, {'add momentum' if scale else 'set scale=True'}, or use least_squares",
+            out_of_steps=f"gradient descent had not converged after max_steps={max_steps}; "
+            f"raise max_steps, {remedy}, or {otherwise}",
         ) from None
 
 

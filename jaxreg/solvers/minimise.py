@@ -133,7 +133,8 @@ def minimise(
     if throw and not is_traced(solution.status) and not solution.ok:
         raise messages.not_converged(
             solution,
-            diverged="the rule diverged at step {steps}; lower its step size",
+            diverged="the rule diverged at step {steps}; lower its step size, "
+            "or look for a division by zero",
             out_of_steps=f"the rule had not converged after max_steps={max_steps}; "
             "raise max_steps or rtol, or change its step size",
         )

@@ -76,7 +76,7 @@ def optax_descent(
     """
     import_extra("optax", "optax")
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
-        raise JaxregError("optimizer must be an optax optimizer, such as optax.adam(0.1)")
+        raise JaxregError("the third argument must be an optax optimizer, such as optax.adam(0.1)")
     try:
         return minimise(
             Optax(optimizer),

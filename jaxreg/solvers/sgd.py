@@ -115,8 +115,10 @@ def sgd(
             remedy = "set scale=True"
         elif step_size is not None or not average:
             remedy = "leave step_size and average at their defaults"
+        elif loss is rss:
+            remedy = "use least_squares"
         else:
-            remedy = "use least_squares" if loss is rss else "use gradient_descent"
+            remedy = "check that the loss is a sum over rows, and not a mean"
         raise messages.not_converged(
             error.solution,
             diverged="SGD diverged in pass {passes}; lower step_size or leave it unset",

@@ -193,6 +193,47 @@ def test_the_librarys_descents_are_the_rule_that_a_student_would_write():
     )
 
 
+class Backtracking(NamedTuple):
+    def init(self, loss, params):
+        return None
+
+    def step(self, loss, params, state):
+        value, gradient = jax.value_and_grad(loss)(params)
+
+        def too_long(size):
+            return loss(params - size * gradient) > value - size * gradient @ gradient / 2
+
+        return params - jax.lax.while_loop(too_long, lambda size: size / 2, 1.0) * gradient, state
+
+
+def test_a_line_search_converges_though_the_loss_shows_only_half_the_digits():
+    for seed in range(6):
+        X, y, _ = tame(seed=seed)
+        np.testing.assert_allclose(flat(minimise(Backtracking(), X, y)), exact_fit(X, y), rtol=1e-6)
+
+
+class RandomCoordinate(NamedTuple):
+    key: jax.Array
+
+    def init(self, loss, params):
+        return self.key
+
+    def step(self, loss, params, key):
+        key, now = jax.random.split(key)
+        j = jax.random.randint(now, (), 0, len(params))
+        return params.at[j].add(-jax.grad(loss)(params)[j] / loss.largest_curvature()), key
+
+
+def test_the_state_may_hold_a_random_key():
+    np.testing.assert_allclose(flat(minimise(RandomCoordinate(KEY), X, Y)), exact_fit(X, Y))
+
+
+class KeepsStateOnItself(SteepestDescent):
+    def step(self, loss, params, state):
+        self.fraction /= 2
+        return super().step(loss, params, state)
+
+
 class ForgetsItsState(Plain):
     def step(self, loss, params, state):
         return params
@@ -210,6 +251,7 @@ class GrowsItsState(Plain):
         (X, "methods init"),
         (ForgetsItsState(0.1), r"must return \(params, state\)"),
         (GrowsItsState(0.1), r"turned float64\[\] into float64\[4\]"),
+        (KeepsStateOnItself(1.0), "sets self.fraction"),
         (Plain(1.0), "diverged at step"),
         (Plain(1e-9), "max_steps=100000"),
     ],

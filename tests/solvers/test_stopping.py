@@ -206,3 +206,13 @@ def test_a_flat_bottom_is_a_minimum():
     fit = gradient_descent(x, y, loss=huber)
     assert fit.intercept == pytest.approx(y[:18].mean(), abs=1e-7)
     assert -49 <= fit.intercept + fit.coef[0] <= 89
+
+
+def test_the_plateau_of_a_bounded_loss_is_no_minimum():
+    def tukey(params, X, y):
+        inside = (1 - ((y - predict(params, X)) / 5) ** 2).clip(min=0)
+        return (1 - inside**3).sum()
+
+    X, y = noisy_plane(60)
+    assert gradient_descent(X, y, loss=tukey, scale=False).ok
+    assert not gradient_descent(X, y + 100, loss=tukey, scale=False, max_steps=50, throw=False).ok
