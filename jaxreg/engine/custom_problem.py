@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxreg.arrays import Scalar
+from jaxreg.engine import distance
 from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
 from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
@@ -142,6 +144,10 @@ class CustomProblem(Problem):
         relative = gradient * reciprocal(slope)
         left = abs((relative * self.hessian.solve(relative)).sum(0)).max()
         return jnp.sqrt(2 * left / self.factor.total)
+
+    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+        """An outlier can make the minimum as large as it likes, so go by the distance."""
+        return distance.small_by_distance(self, theta, gradient, rtol)
 
     def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
         # The loss has a Hessian of its own, but that of the RSS takes out its ill-conditioning.

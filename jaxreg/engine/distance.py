@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxreg.arrays import Scalar
 from jaxreg.engine.problem import Problem, sum_of_squares
-from jaxreg.engine.rss_problem import RssProblem
 from jaxreg.linalg.frame import reciprocal
 
 ROUNDING = 2  # times eps times a value: what the few operations behind a residual may lose
@@ -43,28 +42,25 @@ def is_near(problem: Problem, theta: Array, gradient: Array, rtol: float) -> Arr
     return sharp & problem.is_within(norm, theta, gradient, tolerance)
 
 
-def has_small_excess(problem: Problem, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+def small_by_distance(problem: Problem, theta: Array, gradient: Array, rtol: Scalar) -> Array:
     """Whether the way to the optimum moves the fitted values by under `sqrt(rtol)` residuals.
 
     For `rss` the squared move is the objective's excess over its minimum, so this says that the
     excess is under `rtol` times that minimum.
     """
     eps = float(np.finfo(theta.dtype).eps)
-    exact_fit = max(EXACT_FIT, eps)
-    if isinstance(problem, RssProblem):
-        return _has_small_rss_excess(problem, theta, gradient, rtol, exact_fit)
     spread = problem.y_spread(theta)
     tolerance = jnp.sqrt(rtol)
-    allowed = jnp.maximum(tolerance * problem.residual_size(theta), exact_fit**0.5 * spread)
+    allowed = jnp.maximum(
+        tolerance * problem.residual_size(theta), max(EXACT_FIT, eps) ** 0.5 * spread
+    )
     by_row = allowed + eps / 2 * abs(problem.y)
     return problem.is_within(
         lambda step: _row_norm(problem, step, by_row), theta, gradient, tolerance
     )
 
 
-def _has_small_rss_excess(
-    problem: RssProblem, theta: Array, gradient: Array, rtol: Scalar, exact_fit: float
-) -> Array:
+def small_by_excess(problem: Problem, theta: Array, gradient: Array, rtol: Scalar) -> Array:
     """On a quadratic the excess is `gradient @ inverse(hessian) @ gradient / 2`, with no pass.
 
     All sums here are per unit of weight, and in standard deviations of each target.
@@ -76,7 +72,7 @@ def _has_small_rss_excess(
     penalty = (problem.ridge / total * coef * coef).sum(0)
     minimum = (problem.residual_size(theta) / unit) ** 2 + penalty - excess
 
-    spread = problem.y_spread(theta)
+    spread, exact_fit = problem.y_spread(theta), max(EXACT_FIT, float(np.finfo(theta.dtype).eps))
     excess += (_centring_error(problem) / unit) ** 2
     return (excess <= jnp.maximum(rtol * minimum, exact_fit * (spread / unit) ** 2)).all()
 

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.engine.problem import Problem
-from jaxreg.engine.rss_problem import RssProblem
+from jaxreg.engine.problem import Problem, taylor_series
 from jaxreg.engine.solution import History
 from jaxreg.engine.stopping import Run
 from jaxreg.errors import JaxregError
@@ -81,9 +80,7 @@ def history_of(problem: Problem, start: Array, iterates: Array, passes: Array) -
     if per_pass > start.size and per_pass * problem.rows.X.size > COSTLY:
         # Expand about the better end, so that a small RSS is no difference of large ones.
         anchor = jnp.where(rss(path[-1]) < rss(start), path[-1], start)
-        rss = _taylor_series(rss, anchor)
-        if isinstance(problem, RssProblem):
-            objective = _taylor_series(objective, anchor)
+        rss, objective = taylor_series(rss, anchor), problem.objective_about(anchor)
 
     def measure(theta: Array) -> tuple[Array, Array]:
         return rss(theta), length(jax.grad(objective)(theta))
@@ -108,17 +105,3 @@ def _map_up_to(
     blocks = path[jnp.minimum(starts[:, None] + jnp.arange(size), len(path) - 1)]
     totals, norms = jax.lax.map(lambda pair: block(*pair), (starts, blocks))
     return totals.ravel(), norms.ravel()
-
-
-def _taylor_series(quadratic: Callable[[Array], Array], anchor: Array) -> Callable[[Array], Array]:
-    """The same function, as `f + g @ d + d @ H @ d / 2`, which needs no pass over the rows."""
-    gradient, hessian_times = jax.linearize(jax.grad(quadratic), anchor)
-    basis = jnp.eye(anchor.size, dtype=anchor.dtype).reshape(-1, *anchor.shape)
-    hessian = jax.lax.map(hessian_times, basis).reshape(anchor.size, anchor.size)
-    value = quadratic(anchor)
-
-    def series(theta: Array) -> Array:
-        away = (theta - anchor).ravel()
-        return value + away @ (gradient.ravel() + hessian @ away / 2)
-
-    return series

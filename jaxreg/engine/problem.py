@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.arrays import Scalar
 from jaxreg.engine.bulk import Bulk
 from jaxreg.engine.hessian import Hessian
 from jaxreg.linalg.factor import Factor
@@ -100,6 +101,14 @@ class Problem(ABC):
         spread, deviation = self.bulk.spread, self.factor.frame.y_scale
         return jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
 
+    def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
+        """The objective, for use at many points near `anchor`."""
+        return self.objective
+
+    def with_best_derivatives(self, optimum: Array) -> Array:
+        """`optimum`, with more accurate derivatives if this kind of problem has them."""
+        return optimum
+
     @abstractmethod
     def y_scale(self) -> Array:
         """What `scale` divides each target by."""
@@ -118,6 +127,10 @@ class Problem(ABC):
 
         Where the loss has no curvature to go by, its rows' slopes must cancel to `tolerance`.
         """
+
+    @abstractmethod
+    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+        """Whether the objective is within about a fraction `rtol` of its minimum."""
 
     @abstractmethod
     def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
@@ -158,3 +171,17 @@ def moments(values: Array, weights: Array | None, frame: Frame) -> tuple[Array, 
     share = w / w.sum(0)
     mean = frame.intercept_gain * (share * values).sum(0)
     return mean, (share * (values - mean) * (values - mean)).sum(0)
+
+
+def taylor_series(quadratic: Callable[[Array], Array], anchor: Array) -> Callable[[Array], Array]:
+    """The same function, as `f + g @ d + d @ H @ d / 2`, which needs no pass over the rows."""
+    gradient, hessian_times = jax.linearize(jax.grad(quadratic), anchor)
+    basis = jnp.eye(anchor.size, dtype=anchor.dtype).reshape(-1, *anchor.shape)
+    hessian = jax.lax.map(hessian_times, basis).reshape(anchor.size, anchor.size)
+    value = quadratic(anchor)
+
+    def series(theta: Array) -> Array:
+        away = (theta - anchor).ravel()
+        return value + away @ (gradient.ravel() + hessian @ away / 2)
+
+    return series

@@ -1,5 +1,6 @@
 """The problem when the loss is `rss`: its Hessian is constant, and its data may be centred."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,12 +8,23 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.arrays import Scalar
+from jaxreg.engine import distance
 from jaxreg.engine.bulk import Bulk
-from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments, sum_of_squares
+from jaxreg.engine.dual import dual_solution
+from jaxreg.engine.problem import (
+    Linear,
+    Norm,
+    Problem,
+    in_columns,
+    moments,
+    sum_of_squares,
+    taylor_series,
+)
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import rss
-from jaxreg.tracing import derivative_only
+from jaxreg.tracing import derivative_only, with_derivatives_of
 
 
 def rss_problem(
@@ -67,6 +79,17 @@ class RssProblem(Problem):
     def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
         """On a quadratic, Newton's step is the way to the optimum."""
         return norm(self.hessian.solve(gradient)) <= 1
+
+    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+        return distance.small_by_excess(self, theta, gradient, rtol)
+
+    def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
+        return taylor_series(self.objective, anchor)
+
+    def with_best_derivatives(self, optimum: Array) -> Array:
+        if len(self.y) >= len(optimum):
+            return optimum
+        return jnp.where(self.ridge > 0, with_derivatives_of(dual_solution(self), optimum), optimum)
 
     def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
         def solve(_: Linear, v: Array) -> Array:

@@ -120,7 +120,7 @@ class SmallExcess(NamedTuple):
 
     def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
         theta, gradient = in_columns(run.params), in_columns(gradient)
-        close = distance.has_small_excess(problem, theta, gradient, self.rtol)
+        close = problem.has_small_excess(theta, gradient, self.rtol)
         return close & (self.rtol > 0), run.watch
 
 

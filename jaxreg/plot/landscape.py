@@ -27,6 +27,8 @@ class Bowl(NamedTuple):
     y_spread: float
     found: bool  # whether `bottom` is known to be the minimum
     resolution: int  # of the contours
+    lowest_level: float  # of the contours, as a share of the height shown
+    floor: float  # of the surface's axis
 
 
 def _rss_bowl(rows: Rows) -> Bowl:
@@ -38,7 +40,16 @@ def _rss_bowl(rows: Rows) -> Bowl:
         away = points - bottom
         return best.rss + (away @ hessian * away).sum(-1) / 2
 
-    return Bowl("RSS", bottom, height, float(rows.y.std()), found=True, resolution=300)
+    return Bowl(
+        name="RSS",
+        bottom=bottom,
+        height=height,
+        y_spread=float(rows.y.std()),
+        found=True,
+        resolution=300,
+        lowest_level=2e-4,
+        floor=0,
+    )
 
 
 def _bowl(loss: Loss, rows: Rows) -> Bowl:
@@ -47,15 +58,19 @@ def _bowl(loss: Loss, rows: Rows) -> Bowl:
     best = gradient_descent(
         rows.X, rows.y, weights=rows.weights, loss=loss, max_steps=max_steps, throw=False
     )
-    if not np.isfinite(np.hstack(best.params)).all():
+    bottom = np.hstack(best.params)
+    if not np.isfinite(bottom).all():
         raise JaxregError("this plot found no minimum of the loss; check it and the data for NaN")
     return Bowl(
         name="loss",
-        bottom=np.hstack(best.params),
+        bottom=bottom,
         height=lambda points: losses(loss, rows, points),
         y_spread=float(bulk_of(rows).spread[0]),
         found=bool(best.ok),
         resolution=150,
+        lowest_level=2e-3,  # a bowl with straight sides rises sooner
+        # An outlier adds a constant to a robust loss, beside which the bowl would look flat.
+        floor=float(losses(loss, rows, bottom[None])[0]),
     )
 
 
@@ -117,8 +132,7 @@ def contours(
     """The loss from above. A path that leaves the picture ends in a cross."""
     land = survey(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(land.bowl.resolution)
-    # A bowl with straight sides has its levels further apart near the bottom.
-    shares = np.geomspace(2e-4 if loss is rss else 2e-3, 0.8, 11)
+    shares = np.geomspace(land.bowl.lowest_level, 0.8, 11)
     levels = np.unique(land.minimum + (height.max() - land.minimum) * shares)
     plane = style.axes_or_new(ax)
     plane.contour(intercept, slope, height, levels, colors="0.72", linewidths=0.8)
@@ -138,8 +152,7 @@ def surface(
     """The loss as a bowl. `ax` must have `projection="3d"`."""
     land = survey(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(40)
-    # An outlier adds a constant to a robust loss, beside which the bowl would look flat.
-    floor, top = 0 if loss is rss else land.minimum, height.max()
+    floor, top = land.bowl.floor, height.max()
     space = style.axes_or_new(ax, projection="3d")
     space.computed_zorder = False  # keep the paths in front
     shading = dict(cmap="YlGnBu_r", vmin=floor - (top - floor) / 2, vmax=top, alpha=0.55)

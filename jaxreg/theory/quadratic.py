@@ -203,15 +203,15 @@ class Quadratic:
             g = unit * (2 * w * z * (z @ optimum - target)[:, None] + P @ optimum)
             kicks += g.T @ g / n
 
-        # The iterate's covariance S is steady when the pull to the optimum balances the noise.
-        pull = h[:, None] + h - step_size * (batch_size - 1) * np.outer(h, h)
-        if (pull <= 0).any():
+        # The iterate's covariance S is steady when the contraction of a step balances its noise.
+        contraction = h[:, None] + h - step_size * (batch_size - 1) * np.outer(h, h)
+        if (contraction <= 0).any():
             return np.inf
-        S = first = step_size * kicks / pull
+        S = first = step_size * kicks / contraction
         for _ in range(100_000):
             own = z.T @ (z * 4 * w**2 * ((z @ S) * z).sum(1, keepdims=True)) / n
             cross = (np.diag(h) - P) @ S @ P
-            new = step_size * (kicks + own + cross + cross.T + P @ S @ P) / pull
+            new = step_size * (kicks + own + cross + cross.T + P @ S @ P) / contraction
             floor, before = self.eigenvalues @ np.diag(new), self.eigenvalues @ np.diag(S)
             if floor <= before * (1 + 1e-10):
                 return float(floor / 2)
