@@ -33,7 +33,7 @@ def factorise(rows: Rows, ridge: Scalar, intercept: bool, limit: float | None = 
 def accurate_triangle(rows: Rows, origin: Array) -> np.ndarray:
     """QR's triangle of NumPy rows, by Cholesky where that is as good: it is ten times as fast."""
     rough, factor = cholesky_factor(rows, origin, 0.0, True, ACCURATE)
-    if rough or rss_is_rough(factor) or not np.all(factor.frame.x_gain):
+    if rough or rss_is_rough(factor) or not np.asarray(factor.frame.x_gain).all():
         return np.array(triangle(rows, origin))
     return triangle_of(factor)
 

@@ -15,7 +15,13 @@ BEYOND_SGD = {
 }
 
 
-@pytest.mark.parametrize("solver", ["least_squares", "gradient_descent", "sgd"])
+@pytest.mark.parametrize(
+    "solver",
+    [
+        "least_squares",
+        *(pytest.param(s, marks=pytest.mark.slow) for s in ("gradient_descent", "sgd")),
+    ],
+)
 def test_it_passes_scikit_learns_checks(solver):
     excused = BEYOND_SGD if solver == "sgd" else {}
     results = check_estimator(JaxRegressor(solver), expected_failed_checks=excused, on_skip=None)

@@ -69,6 +69,7 @@ def test_a_fit_is_differentiable_in_what_its_loss_closes_over(x64):
 
 
 @pytest.mark.parametrize("shape", [(200, 30), (4, 7)])
+@pytest.mark.slow
 def test_a_loss_equal_to_rss_has_its_derivatives_on_collinear_and_wide_data(shape):
     X, y, _ = tame(*shape)
     X[:, 1] = X[:, 0] + 0.03 * X[:, 1]

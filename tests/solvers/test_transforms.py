@@ -107,6 +107,7 @@ def test_least_squares_has_second_derivatives_in_everything_in_both_modes(x64):
 
 
 @pytest.mark.parametrize(("shape", "intercept"), [((4, 7), True), ((12, 2), False)])
+@pytest.mark.slow
 def test_second_derivatives_on_wide_data_and_without_an_intercept(x64, shape, intercept):
     function = outputs(least_squares, intercept=intercept)
     gradient = jax.jit(jax.grad(lambda *a: function(*a).sum(), (0, 1, 2, 3)))
