@@ -13,7 +13,6 @@ from tests.oracles import SOLVERS, tame
 
 pytestmark = pytest.mark.usefixtures("strict_promotion", "x64")
 X, Y, _ = tame(8, 2)
-TESTS_RUN = itertools.count(1)
 
 
 def normal_equations(X, y):
@@ -91,14 +90,6 @@ def cases():
                 label = "-".join([name, *(t.__name__ for t in order), "Xy"[batched]])
                 marks = [] if order in quick and batched else [pytest.mark.slow]
                 yield pytest.param(order, SOLVERS[name], batched, id=label, marks=marks)
-
-
-@pytest.fixture(autouse=True)
-def few_programs_are_kept():
-    """Hundreds of them would use up the memory maps that a process may have."""
-    yield
-    if next(TESTS_RUN) % 20 == 0:
-        jax.clear_caches()
 
 
 @pytest.mark.parametrize(("order", "solver", "batched"), list(cases()))
