@@ -9,10 +9,13 @@ import pytest
 from tests.oracles import ROOT
 
 LESSONS = sorted((ROOT / "tutorials").glob("[0-9]*.py"))
-each_lesson = pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
 
 
-@each_lesson
+@pytest.mark.parametrize(
+    "script",
+    [pytest.param(path, marks=[pytest.mark.slow] if path.stem >= "05" else []) for path in LESSONS],
+    ids=lambda path: path.stem,
+)
 def test_the_lesson_and_its_solutions_run(script, tmp_path):
     prose = "\n".join(c.source for c in jupytext.read(script).cells if c.cell_type == "markdown")
     solutions = re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
@@ -25,7 +28,7 @@ def test_the_lesson_and_its_solutions_run(script, tmp_path):
     assert run.returncode == 0, run.stderr
 
 
-@each_lesson
+@pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
 def test_the_notebook_is_its_script_executed(script):
     source, built = (jupytext.read(path).cells for path in (script, script.with_suffix(".ipynb")))
     assert [(c.cell_type, c.source) for c in built] == [(c.cell_type, c.source) for c in source]

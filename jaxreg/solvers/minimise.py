@@ -42,19 +42,22 @@ class Loop(NamedTuple):
     history: HistoryOption
 
     def repeat(self, problem: Problem, run: Run, log: Log) -> tuple[Run, Log]:
-        """Judge the gradient on all the data, and make a pass, until the run ends."""
+        """Judge the gradient on all the data, and make a pass, until the run ends.
+
+        `log` keeps any history. When it is full, the engine lets Python run, and calls again.
+        """
         loss = Objective(problem, problem.rows)
 
         def goes_on(carry: tuple[Run, Log]) -> jax.Array:
             run, log = carry
-            return any_member(run.running) & ~log.full
+            return any_member(run.running) & ~log.full  # under `vmap` there are many runs
 
         def turn(carry: tuple[Run, Log]) -> tuple[Run, Log]:
             run, log = carry
             gradient = jax.grad(loss)(run.params)
             run = self.stop.judge(problem, run, gradient)
             run = self.batches.unless_ended(run, lambda run: self.one_pass(problem, run))
-            return without_derivatives((run, log.add(run)))
+            return without_derivatives((run, log.add(run)))  # the engine supplies those
 
         return jax.lax.while_loop(goes_on, turn, (run, log))
 

@@ -9,6 +9,7 @@ import pytest
 
 from tests.oracles import ROOT
 
+pytestmark = pytest.mark.slow
 ENV = {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT)}
 
 
