@@ -44,6 +44,11 @@ def as_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
     return Rows(X[:, None] if X.ndim == 1 else X, y, weights)
 
 
+def numpy_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
+    """`as_rows`, in NumPy float64."""
+    return jax.tree.map(lambda a: np.asarray(a, np.float64), as_rows(X, y, weights))
+
+
 def as_number(name: str, value: Scalar) -> Scalar:
     """An option that may be traced. Out of range it raises or, as a tracer cannot, turns NaN."""
     if isinstance(value, str):

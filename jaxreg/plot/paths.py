@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, as_array
-from jaxreg.engine.inputs import as_rows
 from jaxreg.engine.user_loss import call_loss
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.frame import length
@@ -62,10 +61,6 @@ def history_of(run: Solution) -> History:
 
 def as_numpy(name: str, values: ArrayLike) -> np.ndarray:
     return np.asarray(as_array(name, values), np.float64)
-
-
-def numpy_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
-    return jax.tree.map(lambda a: np.asarray(a, np.float64), as_rows(X, y, weights))
 
 
 def losses(loss: Loss, rows: Rows, iterates: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.engine.inputs import numpy_rows
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, rss
@@ -19,7 +20,6 @@ from jaxreg.plot.paths import (
     gradient_norms,
     history_of,
     losses,
-    numpy_rows,
     path_of,
 )
 from jaxreg.solvers import Solution, gradient_descent, least_squares

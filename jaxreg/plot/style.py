@@ -10,9 +10,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from jaxreg.arrays import ArrayLike
+from jaxreg.engine.inputs import numpy_rows
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
-from jaxreg.plot.paths import numpy_rows
 from jaxreg.tables.names import printable
 
 # Okabe and Ito's colours, which survive colour blindness.

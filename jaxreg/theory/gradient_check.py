@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, as_array
-from jaxreg.engine.inputs import as_rows
+from jaxreg.engine.inputs import numpy_rows
 from jaxreg.engine.user_loss import call_loss
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
@@ -63,7 +63,7 @@ def check_gradient(
     'The sign is flipped: the residual falls as the prediction rises.'
     """
     params = Params(*(np.asarray(as_array("params", p), np.float64) for p in params))
-    rows = jax.tree.map(lambda a: np.asarray(a, np.float64), as_rows(X, y, weights))
+    rows = numpy_rows(X, y, weights)
     data = [rows.X.reshape(np.shape(X)), rows.y, *([] if weights is None else [rows.weights])]
     automatic = _gradient(loss, params, rows)
     rounding = CANCELLATION * _flat(_without_cancelling(loss, params, rows))

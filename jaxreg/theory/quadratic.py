@@ -40,7 +40,7 @@ def analyse(
     >>> analyse([-1, 0, 1], [1, 3, 4], scale=False).max_step
     0.3333333333333333
     """
-    rows = jax.tree.map(lambda a: np.asarray(a, np.float64), inputs.as_rows(X, y, weights))
+    rows = inputs.numpy_rows(X, y, weights)
     if rows.X.shape[1] > MAX_COLUMNS:
         raise JaxregError(f"X has more columns than the limit for theory, {MAX_COLUMNS:,}")
     best = least_squares(rows.X, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
