@@ -1,5 +1,7 @@
 """The one door for users' arrays: every public function reads its numbers through it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import jax
@@ -15,6 +17,17 @@ class SupportsArray(Protocol):
     def __array__(self) -> np.ndarray: ...
 
 
+@dataclass(frozen=True)
+class WithDtypes:
+    """Columns that have been joined into one array, and the dtypes that they had before."""
+
+    values: Any
+    dtypes: Sequence[Any]  # one for each column, or one for all
+
+    def __array__(self) -> np.ndarray:
+        return np.asarray(self.values)
+
+
 Array: TypeAlias = jax.Array | np.ndarray
 Scalar: TypeAlias = float | np.floating | np.integer | Array  # one number, which may be traced
 ArrayLike: TypeAlias = Scalar | SupportsArray | list[Any] | tuple[Any, ...] | range
@@ -27,6 +40,8 @@ def as_array(name: str, value: ArrayLike) -> Array:
 
     A value that is masked or missing becomes NaN.
     """
+    if isinstance(value, WithDtypes):
+        return value.values
     try:
         array = value if isinstance(value, jax.Array) else _read(value)
     except jax.errors.TracerArrayConversionError:  # a list of tracers
@@ -50,6 +65,15 @@ def as_floats(**values: ArrayLike) -> list[Any]:
     with jax.numpy_dtype_promotion("standard"):
         dtype = jnp.result_type(float, *sized)
     return [jnp.asarray(array.astype(dtype, copy=False)) for array in arrays]
+
+
+def column_dtypes(value: Any) -> Sequence[Any]:
+    """Those of a table's columns, or the one of an array. A list has none."""
+    if hasattr(value, "dtype"):
+        return [value.dtype]
+    if hasattr(value, "dtypes"):
+        return list(value.dtypes)
+    return getattr(getattr(value, "schema", None), "types", [None])  # an Arrow table
 
 
 def check_indexes(**values: object) -> None:

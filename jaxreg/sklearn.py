@@ -5,7 +5,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxreg.arrays import ArrayLike, as_array, check_indexes, unmasked
+from jaxreg.arrays import ArrayLike, WithDtypes, as_array, check_indexes, column_dtypes, unmasked
 from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import import_extra
 from jaxreg.loss import Params, predict
@@ -45,6 +45,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         check_choice("solver", self.solver, SOLVERS)
         check_indexes(X=X, y=y, sample_weight=sample_weight)
+        dtypes = column_dtypes(X)
         X, y = validate_data(self, unmasked(X), unmasked(y), multi_output=True, y_numeric=True)
         options = dict(self.solver_options or {}, ridge=self.ridge, intercept=self.fit_intercept)
         if sample_weight is not None:
@@ -54,7 +55,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             options["key"] = jax.random.key(
                 check_random_state(self.random_state).randint(2**31 - 1)
             )
-        self.solution_ = SOLVERS[self.solver](X, y, **options)
+        self.solution_ = SOLVERS[self.solver](WithDtypes(X, dtypes), y, **options)
         self.intercept_, self.coef_ = self.solution_.intercept, self.solution_.coef.T
         return self
 

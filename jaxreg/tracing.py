@@ -10,6 +10,7 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,12 +24,18 @@ def usual_promotion() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _full_precision() -> Iterator[None]:
+    with jax.default_matmul_precision("highest"), usual_promotion():
+        yield
+
+
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """`jax.jit`, with arrays and floats traced, all else static, and full-precision products."""
 
     def run(tree: Any, static: tuple[Any, ...], traced: list[Any]) -> T:
         args, kwargs = tree.unflatten([s if t is None else t for s, t in zip(static, traced)])
-        with jax.default_matmul_precision("highest"), usual_promotion():
+        with _full_precision():
             return function(*args, **kwargs)
 
     run.__name__ = function.__name__  # for profiles and jaxprs
@@ -43,9 +50,22 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def has_default_device() -> bool:
+    return jax.config.jax_default_device is not None  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def for_numpy_input() -> Iterator[None]:
+    """Compute in float64, on the CPU unless the user has chosen a device or ruled the CPU out."""
+    platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
+    chosen = has_default_device() or (platforms and "cpu" not in platforms)
+    with jax.enable_x64(True), contextlib.nullcontext() if chosen else jax.default_device("cpu"):
+        yield
+
+
 def in_float64(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """Call with JAX's x64 flag on, and return NumPy: float64 JAX arrays decay once it is off."""
-    with jax.enable_x64(True):
+    with for_numpy_input():
         return to_numpy(function(*args, **kwargs))
 
 
@@ -68,24 +88,6 @@ def under_transform() -> bool:
         return state != jax.extend.core.get_opaque_trace_state()
 
 
-def repeat_while(step: Callable[[Any, T], tuple[Any, T]], data: Any, needed: Any, state: T) -> T:
-    """Apply `step(data, state)`, which also says if it is needed again, while it is needed.
-
-    Eagerly, a step that is not needed is never compiled. Under `vmap`, it runs only if some
-    member needs it, where `lax.cond` would always run it.
-    """
-    if is_traced(needed):
-        # The barrier keeps XLA from hoisting work on `data` out of a loop that may never run.
-        return jax.lax.while_loop(
-            lambda carry: carry[0],
-            lambda carry: step(*jax.lax.optimization_barrier((data, carry[1]))),
-            (needed, state),
-        )[1]
-    while np.asarray(needed):  # ten times as fast as JAX's own conversion
-        needed, state = step(data, state)
-    return state
-
-
 @jax.custom_batching.custom_vmap
 def any_member(flag: Array) -> Array:
     """`flag`, or under `vmap` whether any member's is set.
@@ -96,6 +98,15 @@ def any_member(flag: Array) -> Array:
 
 
 any_member.def_vmap(lambda _size, _batched, flags: (any_member(flags.any(0)), False))
+
+
+@jax.custom_batching.custom_vmap
+def this_member(flag: Array) -> Array:
+    """In a branch on `any_member(flag)`: true, or under `vmap` each member's own flag."""
+    return jnp.ones_like(flag)
+
+
+this_member.def_vmap(lambda _size, _batched, flags: (flags, True))
 
 
 def select(condition: Array, if_true: T, if_false: T) -> T:
@@ -115,7 +126,40 @@ derivative_only.defjvp(lambda values, tangents: (derivative_only(*values), tange
 
 def with_derivatives_of(source: T, values: T) -> T:
     """The pytree `values`, with the derivatives of `source` in place of its own."""
+    if not any(map(is_traced, jax.tree.leaves((source, values)))):
+        return values
     return jax.tree.map(lambda a, b: jax.lax.stop_gradient(a) + derivative_only(b), values, source)
+
+
+def differentiated_as(function: Callable[..., T], values: T, *args: Any) -> T:
+    """`values`, with the derivatives of `function(*args)`, which only a derivative even traces.
+
+    `values` must depend on `args`, so that `vmap` batches them whenever it batches the derivatives.
+    """
+    tree: Any
+    leaves, tree = jax.tree.flatten(args)
+    if not any(map(is_traced, leaves)):
+        return values
+    traced = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
+    static = [None if i in traced else leaf for i, leaf in enumerate(leaves)]
+
+    @jax.custom_jvp
+    def attach(values: T, traced: dict[int, Array]) -> T:
+        return values
+
+    def rule(primals: Any, tangents: Any) -> tuple[T, T]:
+        traced = primals[1]
+        moving = {i: t for i, t in tangents[1].items() if not isinstance(t, SymbolicZero)}
+
+        def of_moving(moved: dict[int, Array]) -> T:
+            arrays = traced | moved
+            with _full_precision():
+                return function(*tree.unflatten(arrays.get(i, a) for i, a in enumerate(static)))
+
+        return attach(*primals), jax.jvp(of_moving, ({i: traced[i] for i in moving},), (moving,))[1]
+
+    attach.defjvp(rule, symbolic_zeros=True)
+    return attach(jax.lax.stop_gradient(values), traced)
 
 
 def without_derivatives(tree: T) -> T:

@@ -62,6 +62,19 @@ def exact_fit(X, y, weights=None, ridge=0.0, intercept=True):
     return np.array([0.0] * (not intercept) + [float(row[-1]) for row in A])
 
 
+def by_svd(X, y, ridge, weights=None):
+    """The coefficients `V diag(s / (s**2 + ridge)) U' y` of the centred rows, in float64."""
+    w = np.ones(len(X)) if weights is None else np.float64(weights)
+    X, y = ((np.sqrt(w) * (a - np.average(a, 0, w)).T).T for a in (np.float64(X), np.float64(y)))
+    U, s, Vt = np.linalg.svd(X, full_matrices=False)
+    kept = s > 1e-13 * s[0]
+    return (Vt[kept].T * (s[kept] / (s[kept] ** 2 + ridge))) @ (U[:, kept].T @ y)
+
+
+def distance(values, truth):
+    return np.linalg.norm(np.float64(values) - truth) / np.linalg.norm(truth)
+
+
 def flat(fit):
     return np.r_[np.asarray(fit.intercept), np.asarray(fit.coef)]
 

@@ -1,7 +1,7 @@
 """The way into every solver and out again: precision going in, failure coming out.
 
-NumPy input is computed in float64 and driven from Python, a compiled piece at a time, so that it
-is never copied whole and unused paths never compile. JAX input is compiled in larger programs.
+Computation follows the data. NumPy input is computed in float64 on the CPU, where NumPy itself runs
+the closed form's algebra, unless the user has set a default device. JAX input runs where it is.
 """
 
 from collections.abc import Callable
@@ -11,13 +11,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, ArrayLike
+from jaxreg.arrays import Array, ArrayLike, Scalar, column_dtypes
 from jaxreg.engine import inputs, precision
 from jaxreg.engine.solution import Solution, Status
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params
-from jaxreg.tracing import compiled, is_traced, to_numpy, under_transform, usual_promotion
+from jaxreg.tracing import (
+    compiled,
+    for_numpy_input,
+    has_default_device,
+    in_float64,
+    is_traced,
+    to_numpy,
+    under_transform,
+    usual_promotion,
+)
 
 T = TypeVar("T")
 NOT_FINITE = (
@@ -32,6 +42,7 @@ class Data(NamedTuple):
     given: Rows
     rows: Rows  # in the working precision, measured from `origin`
     origin: tuple[Array, Array] | None  # of X and of y
+    precision: np.ndarray  # the machine epsilon that each column of X came with
     valid: Any  # false if traced weights are out of range
     on_host: bool
     transformed: bool  # under `jit`, `vmap` or `grad`
@@ -44,6 +55,9 @@ class Data(NamedTuple):
 
         return jax.tree.map(cast_leaf, tree)
 
+    def terms(self, ridge: Scalar, intercept: bool) -> Terms:
+        return Terms(self.cast(inputs.as_number("ridge", ridge)), bool(intercept), self.precision)
+
     def start(self, init: Params | None) -> Params | None:
         """The user's starting point, as parameters for `rows`."""
         if init is None:
@@ -53,11 +67,20 @@ class Data(NamedTuple):
         return self._shift(params, sign=-1)
 
     def run(self, function: Callable[..., T], *args: Any) -> T:
-        """Call `function(*args)` where the data live, and in their precision."""
-        if self.on_host:
-            with jax.enable_x64(True):
-                return function(*args)
-        return _run_on_device(function, *args)
+        """Call a `compiled` function where the data live, and in their precision."""
+        if not self.on_host:
+            return _run_on_device(function, *args)
+        with for_numpy_input():
+            return function(*args)
+
+    def compute(self, algebra: Callable[..., T], *args: Any) -> T:
+        """Like `run`, for a function that NumPy can run as well as JAX."""
+        if self.on_host and not has_default_device():
+            with np.errstate(all="ignore"):  # the solver reports what is not finite
+                return algebra(*args)
+        if not self.on_host:
+            return _run_on_device(algebra, *args)
+        return in_float64(_run_on_device, algebra, *args)
 
     def deliver(self, solution: Solution, options: Any, throw: bool) -> Solution:
         """The solution for the data as given. Traced `options` are NaN if they are invalid.
@@ -96,7 +119,7 @@ def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bo
     """Check and cast. `recentre` says that moving a column's origin changes only the intercept."""
     given = inputs.as_rows(X, y, weights)
     inputs.check_size(*given.X.shape)
-    transformed = under_transform()
+    transformed, dtypes = under_transform(), column_dtypes(X)
     on_host = not (transformed or isinstance(given.X, jax.Array) or isinstance(given.y, jax.Array))
     dtype = np.dtype(np.float64) if on_host else precision.device_dtype(given)
 
@@ -108,11 +131,12 @@ def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bo
         valid = inputs.check_weights(given.weights) & some
 
     def narrow(values: Array) -> tuple[Array, Array | None]:
-        origin = precision.origin_for(values, given.weights, dtype) if recentre else None
-        if origin is None:
-            return _cast(values, dtype, on_host), None
-        moved = precision.measured_from(origin, values)
-        return _cast(moved, dtype, on_host), _cast(origin, dtype, on_host)
+        moved, origin = (
+            precision.narrowed(values, given.weights, dtype) if recentre else (values, None)
+        )
+        return _cast(moved, dtype, on_host), None if origin is None else _cast(
+            origin, dtype, on_host
+        )
 
     with np.errstate(all="ignore"):  # the solver reports what is not finite
         (X, x_origin), (y, y_origin) = narrow(given.X), narrow(given.y)
@@ -120,7 +144,8 @@ def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bo
     if x_origin is not None or y_origin is not None:
         origin = (zero if x_origin is None else x_origin, zero if y_origin is None else y_origin)
     rows = Rows(X, y, None if given.weights is None else _cast(given.weights, dtype, on_host))
-    return Data(given, rows, origin, valid, on_host, transformed)
+    epsilons = precision.column_precision(dtypes, X.shape[1], dtype)
+    return Data(given, rows, origin, epsilons, valid, on_host, transformed)
 
 
 def _is_float(leaf: Any) -> bool:

@@ -3,37 +3,39 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-import jax
 import numpy as np
 
-from jaxreg.arrays import ArrayLike
+from jaxreg.arrays import ArrayLike, column_dtypes
 from jaxreg.engine import inputs, precision
 from jaxreg.engine.boundary import NOT_FINITE
 from jaxreg.engine.solution import Solution, Status, closed_form_solution
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import accurate_triangle, find_origin
-from jaxreg.linalg.qr import qr_factor
-from jaxreg.linalg.refine import first_fit
+from jaxreg.linalg.qr import factor_of_triangle
+from jaxreg.linalg.refine import fit_of
 from jaxreg.linalg.rows import Rows, block_size, join
-from jaxreg.tracing import in_float64
+from jaxreg.linalg.survey import Terms
+from jaxreg.tracing import to_numpy
 
 Chunks: TypeAlias = Iterable[Sequence[ArrayLike | None]]
 BLOCKS_IN_A_BATCH = 4  # at least, so that the threads have work and each merge is worth its cost
 
 
+@np.errstate(all="ignore")  # what is not finite is reported
 def fit_chunks(
     chunks: Chunks, *, ridge: float, intercept: bool, throw: bool
 ) -> tuple[Solution, Factor]:
     """The solution, and the factor that standard errors need."""
     penalty = float(inputs.as_number("ridge", ridge))
     R: Any = None
-    origin, seen = None, 0
-    for batch in _batches(chunks):
+    origin, seen, count = None, 0, 0.0
+    epsilons: list[np.ndarray] = []
+    for batch in _batches(_checked(chunks, epsilons)):
         near, part = _summarise(batch)
         if throw and not np.isfinite(part).all():
             inputs.name_non_finite(batch, first_row=seen)
-        seen += len(batch.X)
+        seen, count = seen + len(batch.X), count + batch.count()
         if not part.any():  # all its weights are zero
             continue
         if origin is None:
@@ -43,23 +45,23 @@ def fit_chunks(
     if R is None:
         raise JaxregError("chunks has no rows, or none with a positive weight")
 
-    def finish() -> tuple[Solution, Factor]:
-        factor = qr_factor(R, origin, float(seen), batch.X.shape[1], penalty, bool(intercept))
-        return closed_form_solution(first_fit(factor, False)[1], factor.rank, batch.y.ndim), factor
-
-    solution, factor = in_float64(finish)
+    terms = Terms(penalty, bool(intercept), precision=epsilons[0])
+    factor = factor_of_triangle(R, origin, float(count), terms)
+    solution = to_numpy(closed_form_solution(fit_of(factor), batch.y.ndim))
     if throw and not solution.ok:
         raise JaxregError(NOT_FINITE)
     return solution._replace(status=Status(int(solution.status))), factor
 
 
-def _checked(chunks: Chunks) -> Iterator[Rows]:
+def _checked(chunks: Chunks, epsilons: list[np.ndarray]) -> Iterator[Rows]:
+    """It keeps the coarsest precision that each column has had as the one item of `epsilons`."""
     names: dict[str, list[Any]] = {}
     shapes = None
     for number, chunk in enumerate(chunks):
         if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
             raise JaxregError(f"chunk {number} must be (X, y) or (X, y, weights)")
         X, y = (_in_order(chunk[i], names, name, number) for i, name in enumerate("Xy"))
+        dtypes = column_dtypes(X)
         X, y, weights = inputs.as_rows(X, y, chunk[2] if len(chunk) == 3 else None)
         shapes = shapes or (X.shape[1:], y.shape[1:])
         if (X.shape[1:], y.shape[1:]) != shapes:
@@ -68,6 +70,8 @@ def _checked(chunks: Chunks) -> Iterator[Rows]:
         weights = np.ones(len(X)) if weights is None else np.asarray(weights, np.float64)
         inputs.check_weights(weights)
         if len(X):
+            own = precision.column_precision(dtypes, X.shape[1], np.dtype(np.float64))
+            epsilons[:] = [np.max([own, *epsilons], axis=0)]
             yield Rows(np.asarray(X), np.asarray(y), weights)
 
 
@@ -86,11 +90,11 @@ def _in_order(table: Any, orders: dict[str, list[Any]], name: str, number: int) 
     return table[order] if hasattr(table, "iloc") else table.select(order)
 
 
-def _batches(chunks: Chunks) -> Iterator[Rows]:
+def _batches(chunks: Iterable[Rows]) -> Iterator[Rows]:
     """Join small chunks, so that their sizes cost neither time nor compiling."""
     waiting: list[Rows] = []
     count = 0
-    for rows in _checked(chunks):
+    for rows in chunks:
         count += len(rows.X)
         if count < BLOCKS_IN_A_BATCH * block_size(rows.with_y_in_columns()):
             waiting.append(Rows(*map(np.array, rows)))  # copy, as the source may reuse its buffer
@@ -110,5 +114,4 @@ def _summarise(batch: Rows) -> tuple[np.ndarray, np.ndarray]:
         x_near, y_near = np.split(near, [X.shape[1]])
         rows = Rows(precision.measured_from(x_near, X), precision.measured_from(y_near, y), weights)
         origin = np.zeros_like(near)
-    with jax.enable_x64(True):
-        return np.asarray(near), accurate_triangle(rows, origin)
+    return near, accurate_triangle(rows, origin)

@@ -15,9 +15,10 @@ from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
 from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
 from jaxreg.linalg.conjugate_gradient import truncated_cg
-from jaxreg.linalg.factor import Factor, is_constant
+from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.survey import is_constant
 from jaxreg.loss import Loss, Params, predict
 
 OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter

@@ -54,7 +54,7 @@ def check_stable(
     """Gradient descent on the RSS diverges at steps over `2 (1 + momentum) / curvature`."""
     step_size, momentum, ridge, rows = without_derivatives((step_size, momentum, ridge, rows))
     data = admit(*rows, recentre=intercept and scale)
-    task = set_task(data, loss=rss, ridge=ridge, intercept=intercept, scale=scale)
+    task = set_task(data, data.terms(ridge, intercept), loss=rss, scale=scale)
     curvature = float(data.run(_largest_curvature, task))
     limit = 2 * (1 + float(momentum)) / curvature if curvature else np.inf
     if float(step_size) > limit:

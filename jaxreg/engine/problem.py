@@ -86,7 +86,7 @@ class Problem(ABC):
     def largest_curvature(self) -> Array:
         # The factor gives the direction, and autodiff the curvature along it.
         direction = self.hessian.steepest_direction()
-        vector = jnp.zeros_like(self.factor.theta).at[:, 0].set(direction)
+        vector = jnp.zeros_like(in_columns(self.theta(None))).at[:, 0].set(direction)
         return (vector * self.rss_hessian_times(vector)).sum()
 
     def radius(self) -> Array:
@@ -104,10 +104,6 @@ class Problem(ABC):
     def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
         """The objective, for use at many points near `anchor`."""
         return self.objective
-
-    def with_best_derivatives(self, optimum: Array) -> Array:
-        """`optimum`, with more accurate derivatives if this kind of problem has them."""
-        return optimum
 
     @abstractmethod
     def y_scale(self) -> Array:
@@ -144,8 +140,7 @@ class Problem(ABC):
         """Give `frame` the derivatives of the means and spreads of the columns of `X`."""
         own = self.row_frame
         shift, variance = moments((self.rows.X - own.x_mean) * own.x_gain, self.rows.weights, own)
-        if self.factor.wide:  # a ridge gives them one common scale
-            variance = jnp.where(self.ridge > 0, variance.mean(), variance)
+        variance = jnp.where(self.factor.survey.common_scale, variance.mean(), variance)
         total = len(self.y) if self.rows.weights is None else self.rows.weights.sum()
         variance += self.ridge / total * own.x_gain * own.x_gain
         return frame._replace(

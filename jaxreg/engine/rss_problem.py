@@ -11,7 +11,6 @@ from jax import Array
 from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.bulk import Bulk
-from jaxreg.engine.dual import dual_solution
 from jaxreg.engine.problem import (
     Linear,
     Norm,
@@ -22,9 +21,9 @@ from jaxreg.engine.problem import (
     taylor_series,
 )
 from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.rows import MANY_COLUMNS, Rows
 from jaxreg.loss import rss
-from jaxreg.tracing import derivative_only, with_derivatives_of
+from jaxreg.tracing import derivative_only
 
 
 def rss_problem(
@@ -42,7 +41,9 @@ def rss_problem(
     if scale:
         frame = factor.frame
         # What is left of the means, once their rounded values are subtracted.
-        left = factor.origin - jnp.hstack([frame.x_mean, frame.y_mean]) + factor.offset
+        left = (
+            factor.survey.origin - jnp.hstack([frame.x_mean, frame.y_mean]) + factor.survey.offset
+        )
         row_frame = row_frame._replace(x_mean=left[:d], x_gain=frame.x_gain)
         rows = rows._replace(
             X=rows.X if x_is_centred else rows.X - frame.x_mean,
@@ -86,14 +87,12 @@ class RssProblem(Problem):
     def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
         return taylor_series(self.objective, anchor)
 
-    def with_best_derivatives(self, optimum: Array) -> Array:
-        if len(self.y) >= len(optimum):
-            return optimum
-        return jnp.where(self.ridge > 0, with_derivatives_of(dual_solution(self), optimum), optimum)
-
     def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
-        def solve(_: Linear, v: Array) -> Array:
-            return precondition(v)
+        def solve(times: Linear, v: Array) -> Array:
+            first = precondition(v)
+            if len(v) <= MANY_COLUMNS:
+                return first
+            return first + precondition(v - times(first))  # a large factor may be rougher
 
         return jax.lax.custom_linear_solve(hessian, vector, solve, transpose_solve=solve)
 

@@ -3,15 +3,13 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.refine import Fit
 from jaxreg.loss import Params
-from jaxreg.tracing import compiled
 
 
 class Status(IntEnum):
@@ -62,9 +60,9 @@ class NotConvergedError(JaxregError):
     solution: Solution
 
 
-@compiled
-def closed_form_solution(fit: Fit, rank: jax.Array, y_ndim: int) -> Solution:
-    finite = jnp.isfinite(jnp.vstack(fit.params)).all()
-    status = jnp.where(finite, Status.CONVERGED.value, Status.NON_FINITE.value).astype(np.int32)
-    params = Params(*(a[..., 0] for a in fit.params)) if y_ndim == 1 else fit.params
-    return Solution(params, fit.rss, jnp.zeros((), np.int32), status, rank)
+def closed_form_solution(fit: Fit, y_ndim: int) -> Solution:
+    xp, (intercept, coef) = namespace(fit.params.coef), fit.params
+    finite = xp.isfinite(intercept + (0 * coef).sum(0)).all()
+    status = xp.where(finite, Status.CONVERGED.value, Status.NON_FINITE.value).astype(np.int32)
+    params = Params(intercept[0], coef[:, 0]) if y_ndim == 1 else fit.params
+    return Solution(params, fit.rss, xp.zeros((), np.int32), status, fit.rank)

@@ -1,10 +1,9 @@
 """All that defines a problem, in a form that passes from one compiled program to the next."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.arrays import Scalar
 from jaxreg.engine.boundary import Data
 from jaxreg.engine.bulk import Bulk, bulk_of
 from jaxreg.engine.custom_problem import custom_problem
@@ -13,13 +12,14 @@ from jaxreg.engine.rss_problem import rss_problem
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import factorise
 from jaxreg.linalg.rows import Rows, subtract
+from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Loss, rss
 from jaxreg.tracing import without_derivatives
 
 
 class Task(NamedTuple):
     rows: Rows
-    ridge: Any
+    terms: Terms
     loss: Loss
     scale: bool
     factor: Factor
@@ -27,7 +27,7 @@ class Task(NamedTuple):
     x_is_centred: bool
 
     def problem(self) -> Problem:
-        shared = (self.rows, self.ridge, self.factor)
+        shared = (self.rows, self.terms.ridge, self.factor)
         if self.loss is rss:
             return rss_problem(*shared, self.bulk, scale=self.scale, x_is_centred=self.x_is_centred)
         return custom_problem(self.loss, *shared, self.bulk, scale=self.scale)
@@ -36,15 +36,15 @@ class Task(NamedTuple):
         return self.problem().following_the_data() if self.scale else self.problem()
 
 
-def set_task(data: Data, *, loss: Loss, ridge: Scalar, intercept: bool, scale: bool) -> Task:
+def set_task(data: Data, terms: Terms, *, loss: Loss, scale: bool) -> Task:
     """Make the passes over the data that come before the first step."""
-    rows, ridge, centred = data.rows, data.cast(ridge), False
-    factor, bulk = data.run(_survey, rows, ridge, bool(intercept))
+    rows, centred = data.rows, False
+    factor, bulk = data.compute(_survey, rows, terms)
     if data.on_host:  # copy `X` once, to where each stretch of the run can read it in place
         centred = is_centred(loss, scale)
         origin = np.asarray(factor.frame.x_mean) if centred else 0
         rows = rows._replace(X=subtract(np.asarray(rows.X), origin))
-    return Task(rows, ridge, loss, bool(scale), factor, bulk, x_is_centred=centred)
+    return Task(rows, terms, loss, bool(scale), factor, bulk, x_is_centred=centred)
 
 
 def is_centred(loss: Loss, scale: bool) -> bool:
@@ -52,7 +52,7 @@ def is_centred(loss: Loss, scale: bool) -> bool:
     return bool(scale) and loss is rss
 
 
-def _survey(rows: Rows, ridge: Any, intercept: bool) -> tuple[Factor, Bulk]:
+def _survey(rows: Rows, terms: Terms) -> tuple[Factor, Bulk]:
     """These have no derivatives: a fit gets its own from the equation of the optimum."""
-    rows, ridge = without_derivatives((rows.with_y_in_columns(), ridge))
-    return factorise(rows, ridge, intercept), bulk_of(rows)
+    rows, terms = without_derivatives((rows.with_y_in_columns(), terms))
+    return factorise(rows, terms), bulk_of(rows)

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.engine.boundary import Data
-from jaxreg.engine.derivatives import at_optimum
+from jaxreg.engine.derivatives import at_optimum, for_few_rows, nan_if_elsewhere
 from jaxreg.engine.descent import Loop, report, start
 from jaxreg.engine.history import check_length, empty_log, history_of, recorded
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.solution import Solution
 from jaxreg.engine.stopping import Run
 from jaxreg.engine.task import Task
-from jaxreg.loss import Params
+from jaxreg.loss import Params, rss
 from jaxreg.tracing import is_traced, is_traced_float, with_derivatives_of, without_derivatives
 
 T = TypeVar("T")
@@ -66,8 +66,8 @@ def _descend(
         source = jax.lax.cond(solution.ok, optimum, own_steps)
     else:
         source = _nan_unless(solution.ok, optimum(), options=(loop, init))
-    params, rss = with_derivatives_of(source, (solution.params, solution.rss))
-    solution = solution._replace(params=params, rss=rss)
+    params, total = with_derivatives_of(source, (solution.params, solution.rss))
+    solution = solution._replace(params=params, rss=total)
     if log.iterates is None:
         return solution
 
@@ -79,7 +79,10 @@ def _descend(
 def _at_optimum(task: Task, descended: Problem, theta: Array) -> tuple[Params, Array]:
     """Differentiate on standardised data, however the optimum was found."""
     scaled = task._replace(scale=True).differentiable_problem()
-    return at_optimum(scaled, theta if task.scale else scaled.theta(descended.params(theta)))
+    theta = theta if task.scale else scaled.theta(descended.params(theta))
+    outputs = at_optimum(scaled, theta)
+    params, total = for_few_rows(outputs, task.rows, task.terms) if task.loss is rss else outputs
+    return nan_if_elsewhere(params, task.factor, theta), total
 
 
 def _replay(

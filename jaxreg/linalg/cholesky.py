@@ -6,123 +6,110 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.linalg import solve_triangular
 
-from jaxreg.arrays import Scalar
-from jaxreg.linalg import doubled
-from jaxreg.linalg.factor import Factor, data_noise, standardise
-from jaxreg.linalg.frame import reciprocal
-from jaxreg.linalg.rows import Rows, fold
-from jaxreg.tracing import compiled
+from jaxreg.linalg.backend import by_platform, cholesky, namespace, sums
+from jaxreg.linalg.factor import Factor, magnified, triangular_factor
+from jaxreg.linalg.rows import MANY_COLUMNS, Rows, fold, weighted_columns
+from jaxreg.linalg.survey import Survey, Terms, survey_of
 
 MAX_NOISE_SHARE = 0.01  # of any direction's variance that rounding the data may account for
+TINY_BLOCK = (512, 11)  # rows and columns
 
 
 def cholesky_factor(
-    rows: Rows, origin: Array, ridge: Scalar, intercept: bool, limit: float
-) -> tuple[Array, Factor]:
-    """Whether the factor's error is over `limit`, and the factor."""
-    return _factor(gram_matrix(rows, origin), origin, rows.X.shape[1], ridge, intercept, limit)
+    correlation: Any, survey: Survey, rounding: Any, limit: float
+) -> tuple[Any, Factor]:
+    """Whether the factor's error is under `limit`, and the factor.
+
+    `correlation` is that of `X` with `[X, y]`, and `rounding` its relative error.
+    """
+    xp, d = namespace(correlation), len(correlation)
+    diagonal = (survey.spread * survey.gain)[:d] ** 2 + survey.penalty**2 + (survey.gain[:d] == 0)
+    root, whiten = cholesky(xp.where(xp.eye(d, dtype=bool), diagonal, correlation[:, :d]))
+    error = rounding * inverse_row_lengths((whiten**2).sum(1))
+    trusted = magnified(rounding / limit + survey.noise**2 / MAX_NOISE_SHARE, whiten) <= 1
+    return trusted, triangular_factor(survey, root, whiten, whiten.T @ correlation[:, d:], error)
+
+
+def correlate(rows: Rows, origin: Any, terms: Terms) -> tuple[Any, Survey, Any]:
+    """The arguments of `cholesky_factor`, from one pass over the rows."""
+    gram, d = fold(_gram, operator.add, rows, origin), rows.X.shape[1]
+    xp, info, total = namespace(gram), np.finfo(gram.dtype), gram[0, 0]
+    moments = gram[:, 1:] * (1 / total)
+    offset, square = moments[0] * float(terms.intercept), xp.diagonal(moments, -1)
+    variance = xp.maximum(square - offset * offset, 0)
+    survey = survey_of(total, origin, offset, xp.sqrt(variance), terms)
+    gain, mean = survey.gain, origin + offset
+    correlation = gain[:d, None] * (moments[1 : 1 + d] - offset[:d, None] * offset) * gain
+
+    # Centring cancels digits. A column that seems constant may have lost all of them.
+    cancelled = xp.where(gain > 0, square * gain * gain, square / (info.eps * mean**2))
+    size = variance + (info.eps * mean) ** 2 + terms.ridge / total * (np.arange(len(mean)) < d)
+    in_range = (size > info.tiny / info.eps) & (size < np.inf)
+    return correlation, survey, info.eps * xp.where(in_range, cancelled, np.inf).max().clip(min=1)
+
+
+def half_the_digits(dtype: np.dtype, side: int) -> float:
+    """The estimated error that Cholesky may have. The estimate loosens as the matrix grows."""
+    return (float(np.finfo(dtype).eps) * side) ** 0.5
+
+
+def inverse_row_lengths(diagonal: Any) -> Any:
+    """Bounds on them, from the inverse's `diagonal`, for a matrix whose own diagonal is 1.
+
+    Any `d - 1` eigenvalues of the matrix sum to under `d`, so their inverses sum to over
+    `(d - 1)**2 / d`. What is left of the inverse's trace bounds its largest eigenvalue.
+    """
+    d = len(diagonal)
+    return (diagonal * (diagonal.sum() - (d - 1) ** 2 / d)) ** 0.5
 
 
 def triangle_of(factor: Factor) -> np.ndarray:
     """A triangle with the RSS that QR's would give, from a Cholesky factor with no ridge."""
-    f = jax.tree.map(np.asarray, factor)
-    x_spread, y_scale = f.spread[: len(f.root)], f.frame.y_scale
+    x_spread, y_scale = factor.survey.spread[: len(factor.root)], factor.frame.y_scale
+    unexplained = np.diag(np.sqrt(factor.unexplained) * y_scale)
     centred = np.block(
         [
-            [f.root * x_spread, f.root @ f.theta[1:] * y_scale],
-            [np.zeros((len(y_scale), len(x_spread))), np.diag(np.sqrt(f.unexplained) * y_scale)],
+            [factor.root * x_spread, factor.projected * y_scale],
+            [np.zeros((len(y_scale), len(x_spread))), unexplained],
         ]
     )
-    return np.sqrt(f.total) * np.vstack([np.r_[1, f.offset], np.pad(centred, ((0, 0), (1, 0)))])
+    means = np.r_[1, factor.survey.offset]
+    return np.sqrt(factor.total) * np.vstack([means, np.pad(centred, ((0, 0), (1, 0)))])
 
 
-def gram_matrix(rows: Rows, origin: Array) -> Array:
+def _gram(block: Rows, origin: Any) -> Any:
     """The weighted products of all pairs of the columns `[1, X - origin, y - origin]`."""
-    return fold(_gram, operator.add, rows, origin)
+    n, width = len(block.X), 1 + len(origin)
+    if namespace(block.X) is jnp and n <= TINY_BLOCK[0] and width <= TINY_BLOCK[1]:
+        return by_platform(block, origin, cpu=_by_sums, other=_by_product)
+    return _by_product(block, origin)
 
 
-def weighted_columns(block: Rows, origin: Array) -> Array:
-    """`[1, X, y]`, less the origin so that large offsets cost no digits, times root weights."""
+def products(columns: Any) -> Any:
+    """`columns.T @ columns`."""
+    if namespace(columns) is np or columns.shape[1] <= MANY_COLUMNS:
+        return columns.T @ columns
+    return by_platform(columns, cpu=_transposing_first, other=lambda a: a.T @ a)
+
+
+def _transposing_first(columns: Any) -> Any:
+    """With many columns, XLA's faster product repays really transposing them."""
+    transposed = jax.lax.optimization_barrier(columns.T)
+    return transposed @ transposed.T
+
+
+def _by_product(block: Rows, origin: Any) -> Any:
+    return products(weighted_columns(block, origin))
+
+
+def _by_sums(block: Rows, origin: Any) -> Any:
+    """Thousands of tiny problems under `vmap` run ten times as fast in one loop of plain sums."""
     X, y, weights = block
-    d = X.shape[1]
-    columns = jnp.hstack([jnp.ones_like(y[:, :1]), X - origin[:d], y - origin[d:]])
-    return columns if weights is None else columns * jnp.sqrt(weights)[:, None]
-
-
-@compiled
-def _gram(block: Rows, origin: Array) -> Array:
-    X, y, weights = block
-    if len(X) > 512 or len(origin) > 10:
-        columns = weighted_columns(block, origin)
-        if len(origin) < 64:
-            return columns.T @ columns
-        # With many columns, XLA's faster product repays really transposing them first.
-        transposed = jax.lax.optimization_barrier(columns.T)
-        return transposed @ transposed.T
-    # Thousands of tiny problems under vmap run ten times faster as plain sums than as products.
     values = [a[:, j] for a in (X, y) for j in range(a.shape[1])]
     z = [jnp.ones_like(values[0])] + [value - origin[j] for j, value in enumerate(values)]
     wz = z if weights is None else [weights * column for column in z]
     i, j = np.tril_indices(len(z))
     place = np.zeros((len(z), len(z)), np.int32)
     place[i, j] = place[j, i] = range(len(i))
-    return jnp.stack(doubled.sums([wz[a] * z[b] for a, b in zip(i, j)], 0))[place]
-
-
-@compiled
-def _factor(
-    gram: Array, origin: Array, d: int, ridge: Any, intercept: bool, limit: float
-) -> tuple[Array, Factor]:
-    info, eye = np.finfo(gram.dtype), jnp.eye(d, dtype=gram.dtype)
-    total = gram[0, 0]
-    moments = gram[1:, 1:] / total
-    offset = gram[0, 1:] / total * float(intercept)
-    covariance = moments - jnp.outer(offset, offset)
-    mean, variance = origin + offset, jnp.diag(covariance).clip(min=0)
-    frame = standardise(mean, jnp.sqrt(variance), d, jnp.sqrt(ridge / total), intercept)
-
-    gain = jnp.hstack([frame.x_gain, 1 / frame.y_scale])
-    scaled = gain[:, None] * covariance * gain
-    varies = frame.x_gain > 0
-    lower = jnp.linalg.cholesky(jnp.where(eye == 1, 1, scaled[:d, :d]), symmetrize_input=False)
-    whiten = solve_triangular(lower, eye, lower=True).T * varies.astype(gram.dtype)
-    inverse = whiten @ whiten.T
-    rotated = whiten.T @ scaled[:d, d:]
-    slopes = whiten @ rotated
-    penalty = ridge / total * ((slopes * frame.x_gain[:, None]) ** 2).sum(0)
-    unexplained = jnp.diag(scaled)[d:] - (rotated**2).sum(0) - penalty
-
-    # Centring cancels digits, and then the inverse magnifies what is left of the error.
-    size = jnp.where(gain > 0, reciprocal(gain) ** 2, info.eps * mean**2)
-    cancelled = (jnp.diag(moments) / size).max().clip(min=1)
-    error = info.eps * cancelled * jnp.sqrt((inverse**2).sum(1))
-    squares = (
-        variance + (info.eps * mean) ** 2 + jnp.pad(jnp.full(d, ridge / total), (0, len(mean) - d))
-    )
-    accurate = error.sum() <= limit
-    in_range = ((squares > info.tiny / info.eps) & (squares < np.inf)).all()
-    independent = data_noise(frame) ** 2 @ jnp.diag(inverse) < MAX_NOISE_SHARE
-    trusted = accurate & in_range & independent
-    basis = eye * varies.astype(gram.dtype)
-    factor = Factor(
-        total=total,
-        origin=origin,
-        offset=offset,
-        spread=jnp.sqrt(variance),
-        frame=frame,
-        root=lower.T @ basis,
-        basis=basis,
-        whiten=whiten,
-        ridge_inverse=jnp.zeros_like(total),
-        rank=varies.sum(dtype=np.int32) + int(intercept),
-        error=error,
-        theta=jnp.pad(slopes, ((1, 0), (0, 0))),
-        unexplained=unexplained.clip(min=0),
-    )
-    # NaN in a factor that QR is about to replace is no fault.
-    if jax.config.jax_debug_nans:  # type: ignore[attr-defined]
-        factor = jax.tree.map(lambda a: jnp.where(trusted, a, jnp.nan_to_num(a)), factor)
-    return ~trusted, factor
+    return jnp.stack(sums(*(wz[a] * z[b] for a, b in zip(i, j))))[place]

@@ -2,14 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxreg.linalg.frame import Frame, length, reciprocal
-from jaxreg.tracing import compiled
-
-RSS_RTOL = 1e-11
+from jaxreg.linalg.backend import namespace
+from jaxreg.linalg.frame import Frame
+from jaxreg.linalg.survey import Survey
 
 
 class Factor(NamedTuple):
@@ -18,61 +15,70 @@ class Factor(NamedTuple):
     The Hessian is `2 * total` times C for the coefficients, and `2 * total` for the intercept.
     """
 
-    total: Array  # of the weights
-    origin: Array  # a point near the mean of [X, y], or zero if there is no intercept
-    offset: Array  # the mean less `origin`, which keeps digits that their sum would lose
-    spread: Array  # the standard deviation of each column of [X, y]
-    frame: Frame
-    root: Array  # root.T @ root is C, less the ridge if the data are wide
-    basis: Array  # orthonormal columns that span the directions which the data determine
-    whiten: Array  # whiten @ whiten.T inverts C in those directions
-    ridge_inverse: Array  # that of C in all others: 0, unless a ridge holds wide data in place
-    rank: Array
-    error: Array  # for each coefficient, an estimate of the relative error of a solve
-    theta: Array  # the solution, before any refinement
-    unexplained: Array  # its mean square residual, for each standardised target
-
-    def solve(self, v: Array) -> Array:
-        """Apply the inverse Hessian, times `2 * total`, to an array shaped like `theta`."""
-        slopes = self.whiten @ (self.whiten.T @ v[1:])
-        if self.wide:  # project twice, as the inverse magnifies what rounding leaves of the first
-            slopes += self.ridge_inverse * self.undetermined(self.undetermined(v))[1:]
-        return jnp.vstack([self.frame.intercept_gain * v[0], slopes])
-
-    def undetermined(self, v: Array) -> Array:
-        """The part of `v` that changes no fitted value."""
-        return jnp.vstack([jnp.zeros_like(v[0]), v[1:] - self.basis @ (self.basis.T @ v[1:])])
+    survey: Survey
+    sound: Any  # false if the data are not finite, or their units defeat the precision
+    by_cholesky: Any
+    root: Any  # root.T @ root is C, less the ridge if X has fewer rows than columns
+    projected: Any  # root.T @ projected is the columns' covariance with the targets
+    basis: Any  # orthonormal columns that span the directions which the data determine
+    whiten: Any  # whiten @ whiten.T inverts C in those directions
+    ridge_inverse: Any  # that of C in all others: 0, unless a ridge holds wide data in place
+    rank: Any
+    error: Any  # for each coefficient, an estimate of the relative error of a solve
+    slopes: Any  # the standardised solution, before any refinement
+    unexplained: Any  # its mean square residual, for each standardised target
 
     @property
-    def wide(self) -> bool:
-        return self.basis.shape[1] < self.basis.shape[0]
+    def frame(self) -> Frame:
+        frame = self.survey.frame
+        return frame._replace(x_gain=namespace(self.root).where(self.sound, frame.x_gain, np.nan))
+
+    @property
+    def total(self) -> Any:
+        return self.survey.total
+
+    def solve(self, v: Any) -> Any:
+        """Apply the inverse Hessian, times `2 * total`, to an array shaped like `theta`."""
+        slopes = self.solve_slopes(v[1:])
+        return namespace(v).vstack([self.frame.intercept_gain * v[0], slopes])
+
+    def solve_slopes(self, v: Any) -> Any:
+        slopes = self.whiten @ (self.whiten.T @ v)
+        if self.basis.shape[1] == len(v):
+            return slopes
+        # Project twice, as the inverse magnifies what rounding leaves of the first.
+        return slopes + self.ridge_inverse * self._outside(self._outside(v))
+
+    def undetermined(self, v: Any) -> Any:
+        """The part of `v` that changes no fitted value."""
+        xp = namespace(v)
+        return xp.vstack([xp.zeros_like(v[0]), self._outside(v[1:])])
+
+    def _outside(self, slopes: Any) -> Any:
+        return slopes - self.basis @ (self.basis.T @ slopes)
 
 
-def standardise(mean: Array, spread: Array, d: int, ridge_spread: Array, intercept: bool) -> Frame:
-    """The frame for columns `[X, y]` of the given mean and standard deviation.
-
-    Counting the ridge as spread keeps the Hessian's diagonal at 1.
-    """
-    scale = jnp.hypot(spread[:d], ridge_spread)
-    x_gain = reciprocal(jnp.where(is_constant(scale, mean[:d]), 0, scale))
-    y_scale = jnp.where(is_constant(spread[d:], mean[d:]), abs(mean[d:]), spread[d:])
-    y_scale = jnp.where(y_scale == 0, 1, y_scale)
-    return Frame(mean[:d], x_gain, mean[d:], y_scale, jnp.asarray(intercept, mean.dtype))
-
-
-@compiled
-def rss_is_rough(factor: Factor) -> Array:
-    """The factor's RSS is a difference of two large sums, which cancel when the fit is close."""
-    eps = float(np.finfo(factor.theta.dtype).eps)
-    error = eps * (1 + length(factor.theta, 0)) ** 2
-    return (error > max(RSS_RTOL, 256 * eps) * factor.unexplained).any()
-
-
-def is_constant(spread: Any, mean: Any) -> Any:
-    """Whether a column varies by no more than the rounding of its own values."""
-    return spread <= 2 * np.finfo(mean.dtype).eps * abs(mean)
+def triangular_factor(survey: Survey, root: Any, whiten: Any, projected: Any, error: Any) -> Factor:
+    """From a triangle and its inverse, in which a constant column stands as a unit vector."""
+    xp, d, slopes = namespace(root), len(root), whiten @ projected
+    varies = (survey.frame.x_gain > 0).astype(root.dtype)
+    explained = (projected**2 + (survey.penalty[:, None] * slopes) ** 2).sum(0)
+    return Factor(
+        survey=survey,
+        sound=np.True_,
+        by_cholesky=np.True_,
+        root=root * varies,
+        projected=projected,
+        basis=xp.where(xp.eye(d, dtype=bool), varies, 0),
+        whiten=whiten,
+        ridge_inverse=xp.zeros_like(survey.total),
+        rank=(varies.sum() + survey.frame.intercept_gain).astype(np.int32),
+        error=error,
+        slopes=slopes,
+        unexplained=xp.maximum((survey.spread * survey.gain)[d:] ** 2 - explained, 0),
+    )
 
 
-def data_noise(frame: Frame) -> Array:
-    """How far rounding the data may have moved each standardised column."""
-    return np.finfo(frame.x_gain.dtype).eps * abs(frame.x_mean) * frame.x_gain
+def magnified(harm: Any, whiten: Any) -> Any:
+    """The `harm` to each diagonal entry of a matrix, times that entry of its inverse, in all."""
+    return (whiten * whiten * harm[:, None]).sum()

@@ -3,49 +3,74 @@
 from typing import Any
 
 import numpy as np
-from jax import Array
 
-from jaxreg.arrays import Scalar
-from jaxreg.linalg.cholesky import cholesky_factor, triangle_of
-from jaxreg.linalg.factor import Factor, rss_is_rough
-from jaxreg.linalg.qr import qr_factor, triangle
-from jaxreg.linalg.rows import Rows, rough_mean
-from jaxreg.tracing import compiled, repeat_while
+from jaxreg.linalg.backend import namespace, replace_if
+from jaxreg.linalg.cholesky import (
+    cholesky_factor,
+    correlate,
+    half_the_digits,
+    products,
+    triangle_of,
+)
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.qr import factor_of_triangle, qr_factor, triangle
+from jaxreg.linalg.refine import rss_is_rough
+from jaxreg.linalg.rows import Rows, is_one_large_block, rough_mean
+from jaxreg.linalg.survey import Terms, survey_rows
 
-ACCURATE = 1e-12  # the error allowed a float64 factor whose solution will not be refined
-
-
-def factorise(rows: Rows, ridge: Scalar, intercept: bool, limit: float | None = None) -> Factor:
-    """By Cholesky if its error is under `limit`, by default half the digits; else by QR."""
-    n, d = rows.X.shape
-    origin = find_origin(rows, intercept)
-    if n <= d:
-        return qr_factor(triangle(rows, origin), origin, float(n), d, ridge, intercept)
-
-    def careful(rows: Rows, fast: Factor) -> tuple[bool, Factor]:
-        mean = _better_origin(fast.origin, fast.offset)
-        return False, qr_factor(triangle(rows, mean), mean, float(n), d, ridge, intercept)
-
-    limit = limit or float(np.finfo(rows.X.dtype).eps) ** 0.5
-    return repeat_while(careful, rows, *cholesky_factor(rows, origin, ridge, intercept, limit))
+ACCURATE = 2**10  # roundings for each column: 2e-13 for one in float64, and 1e-9 for 4,000
 
 
-def accurate_triangle(rows: Rows, origin: Array) -> np.ndarray:
+def factorise(rows: Rows, terms: Terms, *, accurate: bool = False) -> Factor:
+    """By Cholesky if that keeps about half the digits, which refinement makes whole; else by QR.
+
+    An `accurate` factor is for results that are not refined, such as standard errors.
+    """
+    limit = _limit(rows, accurate)
+    if is_one_large_block(rows) and not rows.wide:
+        return _after_a_survey(rows, terms, limit)
+
+    def careful(origin: Any) -> Factor:
+        return factor_of_triangle(triangle(rows, origin), origin, rows.count(), terms)
+
+    origin = find_origin(rows, terms.intercept)
+    if rows.wide:
+        return careful(origin)
+    trusted, fast = cholesky_factor(*correlate(rows, origin, terms), limit)
+    return replace_if(~trusted, lambda: careful(origin + _finite(fast.survey.offset)), fast)
+
+
+def _after_a_survey(rows: Rows, terms: Terms, limit: float) -> Factor:
+    """With many columns a few more passes cost little, and one survey for both compiles sooner."""
+    survey, eps = survey_rows(rows, terms), float(np.finfo(rows.X.dtype).eps)
+    columns = survey.standardised(rows)
+    trusted, fast = cholesky_factor(products(columns)[: rows.X.shape[1]], survey, eps, limit)
+    factor = replace_if(~trusted, lambda: qr_factor(columns, survey, rows.count()), fast)
+    return factor._replace(survey=survey)  # so that XLA sees that it has `columns` already
+
+
+def accurate_triangle(rows: Rows, origin: np.ndarray) -> np.ndarray:
     """QR's triangle of NumPy rows, by Cholesky where that is as good: it is ten times as fast."""
-    rough, factor = cholesky_factor(rows, origin, 0.0, True, ACCURATE)
-    if rough or rss_is_rough(factor) or not np.asarray(factor.frame.x_gain).all():
-        return np.array(triangle(rows, origin))
-    return triangle_of(factor)
+    terms = Terms(ridge=0.0, intercept=True, precision=np.zeros(rows.X.shape[1]))
+    trusted, factor = cholesky_factor(*correlate(rows, origin, terms), _limit(rows, accurate=True))
+    if trusted and not rss_is_rough(factor) and factor.frame.x_gain.all():
+        return triangle_of(factor)
+    return triangle(rows, origin)
 
 
 def find_origin(rows: Rows, intercept: bool) -> Any:
-    xp = rows.X.__array_namespace__()
+    xp = namespace(rows.X)
     if not intercept:
         return xp.zeros(rows.X.shape[1] + rows.y.shape[1], dtype=rows.X.dtype)
-    with np.errstate(all="ignore"):  # the solver reports what is not finite
-        return xp.concat(rough_mean(rows))
+    return xp.concat(rough_mean(rows))
 
 
-@compiled
-def _better_origin(origin: Array, offset: Array) -> Array:
-    return origin + offset
+def _limit(rows: Rows, accurate: bool) -> float:
+    dtype, d = rows.X.dtype, rows.X.shape[1]
+    limit = half_the_digits(dtype, d)
+    return min(ACCURATE * d * float(np.finfo(dtype).eps), limit) if accurate else limit
+
+
+def _finite(offset: Any) -> Any:
+    xp = namespace(offset)
+    return xp.where(xp.isfinite(offset), offset, 0)

@@ -1,10 +1,12 @@
 """Standardised coordinates, and the way back to the data's own units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxreg.linalg.backend import namespace
 from jaxreg.loss import Params
 
 
@@ -42,13 +44,20 @@ class Frame(NamedTuple):
         return Frame(zeros(x), ones(x), zeros(y), ones(y), self.intercept_gain)
 
 
-def reciprocal(x: Array) -> Array:
+def reciprocal(x: Any) -> Any:
     """`1 / x`, and 0 at 0, with finite derivatives."""
-    return jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x))
+    xp = namespace(x)
+    return xp.where(x == 0, 0, 1 / xp.where(x == 0, 1, x))
 
 
-def length(x: Array, axis: int | None = None) -> Array:
+def column_lengths(x: Any) -> Any:
+    """`length(x, 0)` in fewer operations, where no derivative is taken."""
+    largest = abs(x).max(0) + np.finfo(x.dtype).tiny
+    return largest * namespace(x).sqrt(((x / largest) ** 2).sum(0))
+
+
+def length(x: Any, axis: int | None = None) -> Any:
     """Euclidean length, safe from overflow, from underflow and from a NaN derivative at 0."""
-    largest = abs(x).max(axis, keepdims=True, initial=0)
+    xp, largest = namespace(x), abs(x).max(axis, keepdims=True, initial=0)
     squares = ((x * reciprocal(largest)) ** 2).sum(axis)
-    return largest.reshape(squares.shape) * jnp.sqrt(jnp.where(squares == 0, 1, squares))
+    return largest.reshape(squares.shape) * xp.sqrt(xp.where(squares == 0, 1, squares))

@@ -1,4 +1,4 @@
-"""The careful way to a factor: QR, then an SVD of the small triangle to decide the rank.
+"""The careful way to a factor: QR and, if that leaves the rank in doubt, an SVD of the triangle.
 
 The RSS depends on the data only through the triangle R of `[1, X, y]`, and two triangles merge
 into one. That serves blocks, shards and files larger than memory alike.
@@ -7,89 +7,167 @@ into one. That serves blocks, shards and files larger than memory alike.
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxreg.linalg.cholesky import weighted_columns
-from jaxreg.linalg.factor import Factor, data_noise, standardise
-from jaxreg.linalg.frame import length, reciprocal
-from jaxreg.linalg.rows import Rows, fold
-from jaxreg.tracing import compiled
+from jaxreg.linalg.backend import by_platform, invert_triangle, namespace, replace_if, sums, svd
+from jaxreg.linalg.cholesky import MAX_NOISE_SHARE
+from jaxreg.linalg.factor import Factor, magnified, triangular_factor
+from jaxreg.linalg.frame import column_lengths, reciprocal
+from jaxreg.linalg.rows import Rows, fold, weighted_columns
+from jaxreg.linalg.survey import Survey, Terms, survey_of
+
+GAP = 8  # times the noise
+SMOOTH = 3  # singular values within that gap, which show that there is none
+SVD_ROUNDINGS = 1.25  # of the largest singular value: about the smallest that LAPACK returns
+VISIBLE = 100  # times our rounding: the least that a column must be to count on a common scale
 
 
-def triangle(rows: Rows, origin: Array) -> Array:
+def triangle(rows: Rows, origin: Any) -> Any:
     """R from the QR decomposition of the weighted `[1, X - origin, y - origin]`."""
     return fold(_triangle, merge_triangles, rows, origin)
 
 
-@compiled
-def _triangle(block: Rows, origin: Array) -> Array:
-    columns = weighted_columns(block, origin)
-    # Without this, XLA copies all of X to QR's column order even when no QR is needed.
-    columns = jax.lax.optimization_barrier(columns.ravel()).reshape(columns.shape)
-    (n, d), width = block.X.shape, columns.shape[1]
-    if n <= d:  # wide data are one block, and their triangle stays thin
-        return jnp.linalg.qr(columns, mode="r")
-    # Rounding grows with a column's length, so factor short pieces, then their stacked triangles.
-    while True:
-        piece = max(width, min(len(columns), max(256, 8 * width)))
-        pieces = jnp.pad(columns, ((0, -len(columns) % piece), (0, 0))).reshape(-1, piece, width)
-        # Not as a batch: batched LAPACK calls that run side by side can deadlock XLA's threads.
-        columns = jax.lax.map(lambda a: jnp.linalg.qr(a, mode="r"), pieces).reshape(-1, width)
-        if len(pieces) == 1:
-            return columns
+def merge_triangles(a: Any, b: Any) -> Any:
+    return _qr(namespace(a).vstack([a, b]))
 
 
-@compiled
-def merge_triangles(a: Array, b: Array) -> Array:
-    return jnp.linalg.qr(jnp.vstack([a, b]), mode="r")
+def rounding_noise(n: Any, column: Any, largest: Any = 0, side: int = 0) -> Any:
+    """The singular value that rounding can make of 0, in `n` rows.
+
+    QR moves each column by some roundings of its length, `column`. On repeated values, as in
+    indicators, those add up with the triangle's `side`. An SVD moves all the columns by a few
+    roundings of the `largest` singular value.
+    """
+    size = (16 + n**0.5 / 8 + side / 4) * column + 4 * largest
+    return size * float(np.finfo(size.dtype).eps)
 
 
-@compiled
-def qr_factor(R: Any, origin: Any, n: float, d: int, ridge: Any, intercept: bool) -> Factor:
-    """The factor of `n` rows and `d` columns, from their triangle."""
-    eps, total = np.finfo(R.dtype).eps, R[0, 0] ** 2
-    # The first row of R holds the means, and the others the centred data.
-    offset = R[0, 1:] / R[0, 0] * float(intercept)
-    data = R[:, 1:].at[0].multiply(float(not intercept)) / abs(R[0, 0])
-    spread, ridge_spread = length(data, 0), jnp.sqrt(ridge / total)
-    wide = len(R) < d
-    if wide:  # on one common scale the ridge is a multiple of the identity, and needs no rows
-        common = length(spread[:d]) / d**0.5
-        spread = spread.at[:d].set(jnp.where(ridge > 0, common, spread[:d]))
-    frame = standardise(origin + offset, spread, d, ridge_spread, intercept)
+def determined(singular: Any, our_noise: Any, data_noise: Any) -> Any:
+    """Which directions to keep: those that rounding, of the data or of ours, cannot account for.
 
-    Z, y = data[:, :d] * frame.x_gain, data[:, d:] / frame.y_scale
-    penalty = ridge_spread * frame.x_gain
-    floor = penalty.max() * float(wide)
-    stacked = Z if wide else jnp.vstack([Z, jnp.diag(penalty)])
-    finite = jnp.isfinite(R).all()  # an SVD of inf can hang
-    U, s, Vt = jnp.linalg.svd(jnp.where(finite, stacked, 0), full_matrices=False)
+    Collinear columns leave a gap above the noise. If the values run smoothly down into it, they
+    are real, and are kept for as long as the SVD can tell them from 0.
+    """
+    xp, above = namespace(singular), singular - data_noise
+    near = ((above > our_noise) & (above < GAP * our_noise)).astype(singular.dtype)
+    near_count, _ = sums(near, singular)
+    resolution = SVD_ROUNDINGS * float(np.finfo(singular.dtype).eps) * singular[0]
+    return above > xp.where(near_count >= SMOOTH, resolution, our_noise)
 
-    # A direction is undetermined if rounding, of the data or of ours, can account for it.
-    our_noise = (16 + len(s) / 4 + n**0.5 / 8) * float(eps) * s[0]
-    singular = jnp.hypot(s, floor)  # the singular values with the ridge
-    keep = singular > our_noise + length(Vt * data_noise(frame), 1)
-    held = floor > our_noise
-    if wide:  # on a common scale, a column in huge units can drown the others in rounding
-        smallest = jnp.where(Z.any(0), length(Z, 0), np.inf).min()
-        finite &= held | (ridge == 0) | (our_noise < 0.01 * smallest)
-    basis = Vt.T * keep.astype(R.dtype) * (frame.x_gain > 0).astype(R.dtype)[:, None]
-    inverse = reciprocal(jnp.where(keep, singular, 0))
-    slopes = basis @ ((s * inverse**2)[:, None] * (U[: len(y)].T @ y))
-    return Factor(
-        total=total,
-        origin=origin,
-        offset=offset,
-        spread=length(data, 0),
-        frame=frame,
-        root=s[:, None] * Vt,
-        basis=basis,
-        whiten=basis * inverse,
-        ridge_inverse=reciprocal(jnp.where(held, floor**2, 0)),
-        rank=jnp.where(held, d, keep.sum(dtype=np.int32)) + int(intercept),
-        error=jnp.full(d, our_noise * inverse.max(), R.dtype),
-        theta=jnp.pad(jnp.where(finite, slopes, np.nan), ((1, 0), (0, 0))),
-        unexplained=((y - Z @ slopes) ** 2).sum(0),
+
+def is_drowned(lengths: Any, noise: Any, needed: Any) -> Any:
+    """Whether columns in huge units leave fewer than the `needed` number clear of the `noise`."""
+    visible = lengths >= VISIBLE * noise
+    seen, hidden = sums(
+        visible.astype(lengths.dtype), namespace(lengths).where(visible, 0, lengths)
     )
+    return (hidden > 0) & (seen < needed)
+
+
+def factor_of_triangle(R: Any, origin: Any, count: Any, terms: Terms) -> Factor:
+    """The factor of `count` rows that have weight."""
+    # The first row of R holds the means, and the others the centred data.
+    data = R[:, 1:] * (1 / R[0, 0])
+    offset = data[0] * float(terms.intercept)
+    data = data[1:] if terms.intercept and len(R) > 1 else data - offset
+    few_rows = count <= len(terms.precision)
+    survey = survey_of(R[0, 0] ** 2, origin, offset, column_lengths(data), terms, few_rows)
+    return qr_factor(data * survey.gain, survey, count)
+
+
+def qr_factor(standardised: Any, survey: Survey, count: Any) -> Factor:
+    """From the standardised `[X, y]`, or any matrix with the same products of columns."""
+    thin = len(standardised) < len(survey.penalty)
+    factor = (_svd_factor if thin else _with_the_ridge)(standardised, survey, count)
+    Z, y = namespace(standardised).split(standardised, [len(survey.penalty)], axis=1)
+    residual = y - Z @ factor.slopes
+    return factor._replace(by_cholesky=np.False_, unexplained=(residual * residual).sum(0))
+
+
+def _with_the_ridge(standardised: Any, survey: Survey, count: Any) -> Factor:
+    xp, d = namespace(standardised), len(survey.penalty)
+    # The ridge is one more row for each column. So is a 1 that holds a constant column at 0.
+    diagonal = survey.penalty + (survey.frame.x_gain == 0)
+    rows = xp.where(xp.eye(d, standardised.shape[1], dtype=bool), diagonal[:, None], 0)
+    R = _qr_of_tall(xp.vstack([standardised, rows]))
+    root, projected = R[:d, :d], R[:d, d:]
+    whiten = invert_triangle(root)
+
+    one = xp.ones_like(survey.total)
+    our_noise, worst = rounding_noise(count, one), rounding_noise(count, one, side=d) + survey.noise
+    harm = xp.where(diagonal > our_noise + survey.noise, 0, worst * worst)
+    held = magnified(harm, whiten) <= MAX_NOISE_SHARE  # by the ridge, or else by the data
+    error = xp.full(d, our_noise * xp.sqrt((whiten * whiten).sum(1).max()))
+    factor = triangular_factor(survey, root, whiten, projected, error)
+    return replace_if(~held, lambda: _svd_factor(R, survey, count), factor)
+
+
+def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:
+    """`R` includes the ridge, unless it is thin: then the ridge is a multiple of the identity."""
+    xp, frame, d = namespace(R), survey.frame, len(survey.penalty)
+    thin, varies = len(R) < d, frame.x_gain > 0
+    Z, y = xp.where(varies, R[:d, :d], 0), R[:d, d:]
+    U, s, Vt = svd(Z)
+
+    our_noise = rounding_noise(count, 1, largest=s[0], side=len(s))
+    floor = survey.penalty.max() * float(thin)
+    data_noise = xp.sqrt(Vt**2 @ survey.noise**2 * xp.maximum(d / count, 1))
+    singular = xp.hypot(s, floor) if thin else s
+    keep, held = determined(singular, our_noise, data_noise), thin and floor > our_noise
+    rank = xp.where(held, d, keep.sum(dtype=R.dtype)) + frame.intercept_gain
+
+    basis, inverse = xp.where(keep & varies[:, None], Vt.T, 0), 1 / xp.where(keep, singular, np.inf)
+    whiten, projected = basis * inverse, U.T @ y
+    slopes = whiten @ ((s * inverse)[:, None] * projected if thin else projected)
+
+    sound = xp.isfinite(sum(sums(survey.spread * survey.gain, survey.offset * survey.gain)))
+    if (few_rows := count <= d) is not False:
+        needed = count - frame.intercept_gain
+        drowned = is_drowned((survey.spread * survey.gain)[:d], our_noise, needed)
+        sound &= ~(few_rows & (rank < count) & drowned)
+    return Factor(
+        survey=survey,
+        sound=sound,
+        by_cholesky=np.False_,
+        root=s[:, None] * Vt,
+        projected=projected,
+        basis=basis,
+        whiten=whiten,
+        ridge_inverse=reciprocal(xp.where(held, floor**2, 0)),
+        rank=rank.astype(np.int32),
+        error=xp.full(d, our_noise * inverse.max()),
+        slopes=slopes,
+        unexplained=xp.zeros_like(frame.y_scale),
+    )
+
+
+def _triangle(block: Rows, origin: Any) -> Any:
+    columns = weighted_columns(block, origin)
+    if namespace(columns) is not np:
+        # Without this, XLA copies all of X to QR's column order even when no QR is needed.
+        columns = jax.lax.optimization_barrier(columns.ravel()).reshape(columns.shape)
+    return _qr_of_tall(columns)
+
+
+def _qr_of_tall(columns: Any) -> Any:
+    if namespace(columns) is np or len(columns) <= _piece(columns.shape[1]):
+        return _qr_in_pieces(columns)
+    return by_platform(columns, cpu=_qr_in_pieces, other=_qr)
+
+
+def _piece(width: int) -> int:
+    return max(256, 8 * width)
+
+
+def _qr_in_pieces(columns: Any) -> Any:
+    """A CPU's rounding grows with a column's length, so factor pieces, then their triangles."""
+    xp, width = namespace(columns), columns.shape[1]
+    while len(columns) > (size := _piece(width)):
+        pieces = xp.pad(columns, ((0, -len(columns) % size), (0, 0))).reshape(-1, size, width)
+        # Not as a batch for XLA: batched LAPACK calls side by side can deadlock its threads.
+        columns = (_qr(pieces) if xp is np else jax.lax.map(_qr, pieces)).reshape(-1, width)
+    return _qr(columns)
+
+
+def _qr(matrix: Any) -> Any:
+    return namespace(matrix).linalg.qr(matrix, mode="r")

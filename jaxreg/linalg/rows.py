@@ -1,6 +1,6 @@
 """One pass over the data, a block of rows at a time, wherever the rows live.
 
-A block stays in the processor's cache, and no pass needs a second copy of `X`.
+On a CPU a block stays in the cache, and no pass needs a second copy of `X`.
 """
 
 import functools
@@ -15,11 +15,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array
+from jaxreg.linalg.backend import by_platform, namespace
 
 T = TypeVar("T")
 FEW_ROWS = 32
-# One thread copies its block to JAX while another computes. Threads start on first use.
-_POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")
+FEW_COLUMNS = 32
+MANY_COLUMNS = 64  # from here a matrix product outweighs reading its rows, and uses every core
+MANY_TARGETS = 8
+WIDE_BLOCK = 2**11  # rows, at least, if there are many columns
+LARGE_BLOCK = 2**22  # cells, of which a copy costs little memory
+ACCELERATOR_BLOCK = 2**26  # cells: it has no use for small ones, but a copy should fit in memory
+_POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")  # threads start on first use
 
 
 class Rows(NamedTuple):
@@ -28,6 +34,22 @@ class Rows(NamedTuple):
     X: Any
     y: Any
     weights: Any  # or None
+
+    @property
+    def wide(self) -> bool:
+        """Whether there are no more rows than columns."""
+        return len(self.X) <= self.X.shape[1]
+
+    @property
+    def many(self) -> bool:
+        """Whether there are many columns, or many targets."""
+        return self.X.shape[1] > MANY_COLUMNS or self.y.shape[1] > MANY_TARGETS
+
+    def count(self) -> Any:  # type: ignore[override]
+        """Of the rows that have weight, as a float."""
+        if self.weights is None:
+            return float(len(self.X))
+        return (self.weights > 0).sum(dtype=self.X.dtype)
 
     def with_y_in_columns(self) -> "Rows":
         return self._replace(y=self.y.reshape(len(self.y), -1))
@@ -42,17 +64,62 @@ def join(parts: Sequence[Rows]) -> Rows:
     return Rows(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts)))
 
 
-def fold(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, *args: Any) -> T:
-    """Merge `kernel(block, *args)` over all blocks. Padding has weight 0, and must add nothing."""
-    on_host = isinstance(rows.X, np.ndarray)
-    return (_fold_on_host if on_host else _fold_on_device)(kernel, merge, rows, args)
+def fold(
+    kernel: Callable[..., T],
+    merge: Callable[[T, T], T],
+    rows: Rows,
+    *args: Any,
+) -> T:
+    """Merge `kernel(block, *args)` over all blocks. A row of weight 0 must add nothing."""
+    size = len(rows.X) if is_one_large_block(rows) else block_size(rows)
+    if namespace(rows.X) is np:
+        return _fold_on_host(kernel, merge, rows, args, size)
+    for_cpu = functools.partial(_fold_on_device, kernel, merge, size=size)
+    large = ACCELERATOR_BLOCK // (rows.X.shape[1] + rows.y.shape[1])
+    if len(rows.X) <= size or large <= size:
+        return for_cpu(rows, args)
+    return by_platform(rows, args, cpu=for_cpu, other=functools.partial(for_cpu, size=large))
+
+
+def is_one_large_block(rows: Rows) -> bool:
+    """XLA arranges a product of many columns for the cache itself, and a loop must be compiled."""
+    many = rows.X.shape[1] > MANY_COLUMNS
+    return many and namespace(rows.X) is jnp and rows.X.size + rows.y.size <= LARGE_BLOCK
 
 
 def block_size(rows: Rows) -> int:
-    """A few MB of rows, and always more rows than columns."""
+    """For a CPU: a few MB of rows, and always more rows than columns."""
     width = rows.X.shape[1] + rows.y.shape[1] + 1
-    cells = 2**19 if width <= 64 else 2**18
-    return max(min(cells >> (width - 1).bit_length(), 2**15), 2 << width.bit_length())
+    if width > MANY_COLUMNS:
+        return max(WIDE_BLOCK, 2 << width.bit_length())
+    return min(2**18 // width, 2**15) | 1  # a stride of a power of two would thrash the cache
+
+
+def side_by_side(X: Any, y: Any, origin: Any, *, ones: bool = False) -> Any:
+    """The columns `[X, y] - origin`, after a column of `ones` if it is asked for."""
+    n, d = X.shape
+    if namespace(X) is jnp:
+        parts = [jnp.ones((n, int(ones)), X.dtype), X, y]
+        return jnp.concat(parts, axis=1) - jnp.pad(origin, (int(ones), 0))
+    # NumPy's inner loop should run along the long side, and make no array that it can do without.
+    columns = np.empty((n, ones + len(origin)), order="F" if d < FEW_COLUMNS else "C")
+    columns[:, :ones] = 1
+    np.subtract(X, origin[:d], out=columns[:, ones : ones + d])
+    np.subtract(y, origin[d:], out=columns[:, ones + d :])
+    return columns
+
+
+def with_ones(X: Any) -> Any:
+    """A column of ones, then those of `X`."""
+    return side_by_side(X, X[:, :0], namespace(X).zeros(X.shape[1], X.dtype), ones=True)
+
+
+def weighted_columns(block: Rows, origin: Any) -> Any:
+    """`[1, X, y]`, less the origin so that large offsets cost no digits, times root weights."""
+    columns = side_by_side(block.X, block.y, origin, ones=True)
+    if block.weights is not None:
+        columns *= namespace(columns).sqrt(block.weights)[:, None]
+    return columns
 
 
 def rough_mean(rows: Rows) -> tuple[Array, Array]:
@@ -79,33 +146,24 @@ def subtract(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
         return np.subtract(X, origin, out=room[start : start + X.size].reshape(X.shape))
 
 
-def _fold_on_host(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, args: Any) -> T:
-    n, d = rows.X.shape
-    # Sizes are powers of two, so that few are ever compiled.
-    size = n if n <= d else min(block_size(rows), max(64, 1 << (n - 1).bit_length()))
-    ones, device = np.ones(size), jax.config.jax_default_device  # type: ignore[attr-defined]
-
+def _fold_on_host(
+    kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, args: Any, size: int
+) -> T:
     def run(start: int) -> T:
-        X, y, weights = rows.take(np.s_[start : start + size])
-        block = Rows(X, y, ones[: len(X)] if weights is None else weights)
-        if len(X) < size:
-            block = block.take(np.minimum(np.arange(size), len(X) - 1))
-            block.weights[len(X) :] = 0
-        with jax.enable_x64(True), jax.default_device(device):  # each thread has its own settings
-            return jax.tree.map(np.asarray, kernel(block, *args))
+        with np.errstate(all="ignore"):  # each thread has its own settings
+            return kernel(rows.take(np.s_[start : start + size]), *args)
 
-    if n <= size:
-        return run(0)
-    with np.errstate(all="ignore"):  # the solver reports what is not finite
-        return functools.reduce(merge, _POOL.map(run, range(0, n, size)))
+    starts = range(0, len(rows.X), size)
+    in_parallel = len(starts) > 1 and rows.X.shape[1] + rows.y.shape[1] < MANY_COLUMNS
+    return functools.reduce(merge, (_POOL.map if in_parallel else map)(run, starts))
 
 
 def _fold_on_device(
-    kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, args: Any
+    kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, args: Any, size: int
 ) -> T:
     shards = _by_shard(rows)
     count, n = shards.X.shape[:2]
-    blocks = math.ceil(n / block_size(rows))
+    blocks = math.ceil(n / size)
     size = math.ceil(n / blocks)
 
     def fold_shard(shard: Rows) -> T:
@@ -136,6 +194,8 @@ def _merge_all(part: Callable[[Array], T], merge: Callable[[T, T], T], count: in
 
 def _by_shard(rows: Rows) -> Rows:
     """Add a leading axis that any even split of the rows over devices lines up with."""
-    n, d = rows.X.shape
-    count = 1 if isinstance(rows.X, np.ndarray) or n <= d else math.gcd(n, jax.device_count())
+    n = len(rows.X)
+    count = math.gcd(n, jax.device_count())
+    if n // count <= rows.X.shape[1] + rows.y.shape[1]:  # their triangles would not be square
+        count = 1
     return Rows(*(None if a is None else a.reshape(count, n // count, *a.shape[1:]) for a in rows))

@@ -21,7 +21,7 @@ from jaxreg.engine import messages
 from jaxreg.engine.batches import Batches, choose_batches
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.history import HistoryOption, Log, as_option
-from jaxreg.engine.inputs import as_count, as_number
+from jaxreg.engine.inputs import as_count
 from jaxreg.engine.objective import Objective
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.rules import CheckedRule, Rule, checked
@@ -124,15 +124,15 @@ def minimise(
         minibatches=batch_size is not None,
     )
     loop = data.cast(Loop(checked(rule), batches, stop, as_option(history)))
-    init, ridge = data.start(init), as_number("ridge", ridge)
-    task = set_task(data, loss=loss, ridge=ridge, intercept=intercept, scale=scale)
+    init, terms = data.start(init), data.terms(ridge, intercept)
+    task = set_task(data, terms, loss=loss, scale=scale)
 
     if data.transformed:
         solution = run_transformed(loop, task, data, init, throw=bool(throw))
     else:
         solution = run_in_stretches(loop, task, data, init)
 
-    solution = data.deliver(solution, options=(loop, ridge), throw=throw)
+    solution = data.deliver(solution, options=(loop, terms.ridge), throw=throw)
     if throw and not is_traced(solution.status) and not solution.ok:
         raise messages.not_converged(
             solution,

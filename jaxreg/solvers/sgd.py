@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.arrays import ArrayLike, Scalar, WithDtypes, column_dtypes
 from jaxreg.engine import messages
 from jaxreg.engine.history import HistoryOption
 from jaxreg.engine.inputs import as_count, as_number, as_rows
@@ -71,8 +71,8 @@ def sgd(
     >>> sgd([0, 1, 2], [1, 3, 5], key=jax.random.key(0)).coef.round(3)
     array([2.])
     """
-    X, y, weights = as_rows(X, y, weights)
-    n = max(len(X), 1)
+    given = as_rows(X, y, weights)
+    X, n = WithDtypes(given.X, column_dtypes(X)), max(len(given.X), 1)
     if batch_size is None:
         batch_size = min(max(n // DEFAULT_BATCHES, 1), MAX_DEFAULT_BATCH)
     batch_size = min(as_count("batch_size", batch_size, least=1), n)
@@ -95,7 +95,7 @@ def sgd(
         return minimise(
             rule,
             X,
-            y,
+            given.y,
             key=key,
             batch_size=batch_size,
             sampling=sampling,
@@ -105,7 +105,7 @@ def sgd(
             init=init,
             loss=loss,
             history=history,
-            weights=weights,
+            weights=given.weights,
             ridge=ridge,
             intercept=intercept,
             throw=throw,

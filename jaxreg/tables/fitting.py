@@ -10,19 +10,24 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxreg.arrays import WithDtypes
+from jaxreg.engine.boundary import admit
 from jaxreg.engine.chunks import fit_chunks
 from jaxreg.engine.inputs import check_choice
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factorise import ACCURATE, factorise
+from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.factorise import factorise
 from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution, gradient_descent, least_squares, sgd
+from jaxreg.solvers.least_squares import solve as closed_form
 from jaxreg.tables.design import Design
 from jaxreg.tables.inference import ERRORS, Inference
 from jaxreg.tables.model import Model
 from jaxreg.tables.progress import progress_bar
 from jaxreg.tables.read import Format
-from jaxreg.tracing import in_float64
+from jaxreg.tracing import for_numpy_input
 
 SOLVERS: dict[str, Callable[..., Solution]] = {
     "least_squares": least_squares,
@@ -62,15 +67,12 @@ def fit(
 
     if design.table.streamed:
         rows, index = None, None
-        chunks = (block for block, _ in design.blocks())
+        chunks = ((WithDtypes(X, design.dtypes), *rest) for (X, *rest), _ in design.blocks())
         solution, factor = fit_chunks(chunks, ridge=ridge, intercept=intercept, throw=True)
     else:
         rows, index = design.load()
-        solution = solve(solver, rows, ridge=ridge, intercept=intercept, **options)
-        # The solvers can do with a rough factor, since they iterate. Standard errors cannot.
-        factor = in_float64(
-            factorise, rows.with_y_in_columns(), float(ridge), bool(intercept), ACCURATE
-        )
+        given = rows._replace(X=WithDtypes(rows.X, design.dtypes))
+        solution, factor = _solve_and_factor(solver, given, ridge, intercept, options)
     return Model(
         target=design.target.name,
         solver=solver,
@@ -105,12 +107,13 @@ def compare(
     form, _ = _split(options, "least_squares")
     design = Design(data, target, features, weights, intercept, _whole(form))
     rows, _ = design.load()
+    given = rows._replace(X=WithDtypes(rows.X, design.dtypes))
     solutions, seconds = {}, {}
     for name in SOLVERS:
         for _ in range(2):  # the first run compiles, which matters only if the run is short
             start = time.perf_counter()
             solutions[name] = solve(
-                name, rows, ridge=ridge, intercept=intercept, throw=name == "least_squares"
+                name, given, ridge=ridge, intercept=intercept, throw=name == "least_squares"
             )
             seconds[name] = time.perf_counter() - start
             if seconds[name] > 20:
@@ -136,10 +139,28 @@ def compare(
 def solve(solver: str, rows: Rows, **options: Any) -> Solution:
     """Run a solver by name. SGD takes a `seed`, 0 by default, in place of its key."""
     if solver == "sgd":
-        options.setdefault("key", jax.random.key(options.pop("seed", 0)))
-    long = solver == "least_squares" and rows.X.size > 10**6  # descents show their own progress
-    with progress_bar(f"Running {solver}", long):
-        return SOLVERS[solver](rows.X, rows.y, weights=rows.weights, **options)
+        with for_numpy_input():
+            options.setdefault("key", jax.random.key(options.pop("seed", 0)))
+    return SOLVERS[solver](rows.X, rows.y, weights=rows.weights, **options)
+
+
+def _solve_and_factor(
+    solver: str, rows: Rows, ridge: float, intercept: bool, options: dict[str, Any]
+) -> tuple[Solution, Factor]:
+    """Standard errors need an accurate factor, and the closed form shares it."""
+    data = admit(*rows, recentre=False)
+    terms = data.terms(ridge, intercept)
+    if solver != "least_squares":
+        solution = solve(solver, rows, ridge=ridge, intercept=intercept, **options)
+        return solution, data.compute(_accurate_factor, data.rows, terms)
+    with progress_bar("Running least_squares", data.rows.X.size > 10**6):
+        factor = data.compute(_accurate_factor, data.rows, terms)
+        solution = data.compute(closed_form, data.rows, terms, False, factor)
+    return data.deliver(solution, options=None, throw=True), factor
+
+
+def _accurate_factor(rows: Rows, terms: Terms) -> Factor:
+    return factorise(rows.with_y_in_columns(), terms, accurate=True)
 
 
 def excess_rss(solution: Solution, best: Solution, rows: Rows, ridge: float = 0.0) -> float:

@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factor import Factor, is_constant
+from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.survey import is_constant
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps
@@ -50,7 +51,7 @@ class Inference:
 
     @property
     def r_squared(self) -> float:
-        spread, mean = self.factor.spread[-1], self.factor.frame.y_mean[0]
+        spread, mean = self.factor.survey.spread[-1], self.factor.frame.y_mean[0]
         if is_constant(spread, mean):
             return np.nan
         return float(1 - self.solution.rss / self.factor.total / spread / spread)
@@ -58,7 +59,7 @@ class Inference:
     @property
     def exact(self) -> bool:
         """Whether the residuals are only rounding, which makes any ratio to them meaningless."""
-        size = self.factor.spread[-1] + abs(self.factor.frame.y_mean[0])
+        size = self.factor.survey.spread[-1] + abs(self.factor.frame.y_mean[0])
         return bool(np.sqrt(self.solution.rss / self.factor.total) <= 4 * EPS * size)
 
     @cached_property
@@ -70,7 +71,7 @@ class Inference:
 
     @cached_property
     def constant(self) -> np.ndarray:
-        return is_constant(self.factor.spread[:-1], self.factor.frame.x_mean)
+        return is_constant(self.factor.survey.spread[:-1], self.factor.frame.x_mean)
 
     @cached_property
     def collinear(self) -> np.ndarray:
@@ -126,7 +127,9 @@ class Inference:
         return np.where(self.leverage < 1 - 1e-10, 1 - self.leverage, np.nan)
 
     def _standardise(self, X: np.ndarray) -> np.ndarray:
-        return (X - self.factor.origin[:-1] - self.factor.offset[:-1]) * self.factor.frame.x_gain
+        return (
+            X - self.factor.survey.origin[:-1] - self.factor.survey.offset[:-1]
+        ) * self.factor.frame.x_gain
 
     def _whiten(self, X: np.ndarray) -> np.ndarray:
         ones = np.full(len(X), float(self.has_intercept))

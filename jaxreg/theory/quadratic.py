@@ -12,9 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import ArrayLike
+from jaxreg.arrays import ArrayLike, WithDtypes, column_dtypes
 from jaxreg.engine import inputs
 from jaxreg.engine.boundary import admit
+from jaxreg.engine.problem import in_columns
 from jaxreg.engine.task import Task, set_task
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.frame import Frame
@@ -43,9 +44,10 @@ def analyse(
     rows = inputs.numpy_rows(X, y, weights)
     if rows.X.shape[1] > MAX_COLUMNS:
         raise JaxregError(f"X has more columns than the limit for theory, {MAX_COLUMNS:,}")
-    best = least_squares(rows.X, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
-    data = admit(*rows, recentre=False)
-    task = set_task(data, loss=rss, ridge=float(ridge), intercept=intercept, scale=scale)
+    given = WithDtypes(rows.X, column_dtypes(X))
+    best = least_squares(given, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
+    data = admit(given, rows.y, rows.weights, recentre=False)
+    task = set_task(data, data.terms(ridge, intercept), loss=rss, scale=scale)
     problem, hessian, gradient, start, back = in_float64(_differentiate, task)
     values, vectors = np.linalg.eigh(hessian)
     # Directions that the data do not determine have no gradient, so a descent never enters them.
@@ -75,7 +77,8 @@ class _Descended(NamedTuple):
 @compiled
 def _differentiate(task: Task) -> tuple[_Descended, Any, Any, Any, Any]:
     """The Hessian and the gradient at zero, and the affine map to the user's parameters."""
-    problem, zero = task.problem(), jnp.zeros_like(task.factor.theta)
+    problem = task.problem()
+    zero = in_columns(problem.theta(None))
     first = zero[:, 0]  # every target has the same Hessian
 
     def gradient(column: jax.Array) -> jax.Array:
@@ -86,7 +89,7 @@ def _differentiate(task: Task) -> tuple[_Descended, Any, Any, Any, Any]:
         return jnp.vstack(frame.to_params(column[:, None]))[:, 0]
 
     return (
-        _Descended(problem.rows, task.ridge, problem.row_frame, problem.frame.y_scale),
+        _Descended(problem.rows, task.terms.ridge, problem.row_frame, problem.frame.y_scale),
         jax.jacfwd(gradient)(first),
         jax.grad(problem.objective)(zero),
         jnp.vstack(problem.frame.to_params(zero)),

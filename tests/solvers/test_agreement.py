@@ -136,9 +136,35 @@ def test_one_row_is_fitted_by_the_intercept(solve):
     assert (flat(fit).tolist(), fit.rank) == ([5, 0], 1)
 
 
-@pytest.mark.parametrize("name", ["wide", "celsius_kelvin"])
-def test_of_many_solutions_all_choose_the_shortest_on_standardised_columns(solve, name):
-    X, y, _, _ = case_arrays(name)
+def test_with_no_more_rows_than_columns_all_choose_the_shortest_in_the_datas_own_units(solve):
+    X, y, _, _ = case_arrays("wide")
+    X *= np.geomspace(0.2, 5, X.shape[1])
+    shortest = np.linalg.pinv(X - X.mean(0), rtol=1e-9) @ (y - y.mean())
+    np.testing.assert_allclose(solve(X, y).coef, shortest, atol=solve.tolerance)
+    # Rows without weight do not count, though they make X tall.
+    padded = solve(np.vstack([X, -X, X]), np.tile(y, 3), weights=np.arange(3 * len(y)) < len(y))
+    np.testing.assert_allclose(padded.coef, shortest, atol=solve.tolerance)
+
+
+@pytest.mark.parametrize("narrow", ["array", "frame", "one column"])
+def test_float32_shares_that_sum_to_one_are_collinear(solve, narrow):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(3), 40)
+    y = shares @ [1, 2, 3] + rng.normal(size=40) / 10
+    X = {
+        "array": shares.astype(np.float32),
+        "frame": pd.DataFrame(shares, dtype="Float32").assign(zero=0.0),
+        "one column": pd.DataFrame(shares).astype({0: np.float32}),
+    }[narrow]
+    fit = solve(X, y)
+    centred, spread = shares - shares.mean(0), shares.std(0)
+    shortest = np.linalg.pinv(centred / spread, rtol=1e-9) @ (y - y.mean()) / spread
+    assert fit.rank == 3
+    np.testing.assert_allclose(fit.coef[:3], shortest, atol=max(solve.tolerance, 1e-6))
+
+
+def test_tall_collinear_data_get_the_shortest_solution_on_standardised_columns(solve):
+    X, y, _, _ = case_arrays("celsius_kelvin")
     shortest = np.linalg.pinv((X - X.mean(0)) / X.std(0), rtol=1e-9) @ (y - y.mean())
     np.testing.assert_allclose(solve(X, y).coef * X.std(0), shortest, atol=solve.tolerance)
 

@@ -1,0 +1,82 @@
+"""The factor of wide data, which is of the products of their rows, since that side is shorter."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.linalg.backend import cholesky, invert_triangle, namespace, replace_if, sums, svd
+from jaxreg.linalg.cholesky import MAX_NOISE_SHARE, half_the_digits, inverse_row_lengths
+from jaxreg.linalg.factor import magnified
+from jaxreg.linalg.qr import determined, is_drowned, rounding_noise
+from jaxreg.linalg.row_space import RowSpace
+from jaxreg.linalg.survey import Terms
+
+
+class RowFactor(NamedTuple):
+    """Describes `K = Z @ Z.T + ridge`, with the directions that `RowSpace` fills in."""
+
+    whiten: Any  # whiten @ whiten.T inverts K, in the directions that the data determine
+    by_cholesky: Any
+    slopes: Any  # if not, the solution, since `Z.T @ dual` would round away its small directions
+    rank: Any  # of the fit
+    dependent: Any  # whether some rows are combinations of others, with no ridge to part them
+    error: Any  # an estimate of the relative error of a solve
+
+    def solve(self, v: Any) -> Any:
+        return self.whiten @ (self.whiten.T @ v)
+
+
+def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
+    """By Cholesky if that keeps about half the digits; else by QR and, if need be, an SVD."""
+    Z, xp, (n, d) = space.Z, namespace(space.Z), space.Z.shape
+    K = Z @ Z.T + space.diagonal() + space.fill * space.level * space.level.T
+    whiten, diagonal = cholesky(K)[1], xp.diagonal(K)
+
+    # The singular value that rounding, of the data or of ours, can make of 0.
+    squares, all_columns = sums(space.data_noise(terms) ** 2, space.spread**2)
+    data_noise, column = xp.sqrt(squares / space.count), xp.sqrt(all_columns / d)
+    noise = data_noise + rounding_noise(space.count, column)
+    held, eps = space.ridge > noise * noise, float(np.finfo(Z.dtype).eps)
+    fast = RowFactor(
+        whiten=whiten,
+        by_cholesky=np.True_,
+        slopes=xp.zeros((d, space.target.shape[1]), Z.dtype),
+        rank=xp.where(held, d + terms.intercept, space.count).astype(np.int32),
+        dependent=np.False_,
+        error=eps * inverse_row_lengths((whiten**2).sum(1) * diagonal).max(),
+    )
+
+    def by_qr() -> RowFactor:
+        filling = [xp.sqrt(space.diagonal()), space.fill**0.5 * space.level.T]
+        Q, R = xp.linalg.qr(xp.vstack([Z.T, *filling]))
+        whiten = invert_triangle(R)
+        factor = fast._replace(
+            whiten=whiten,
+            by_cholesky=np.False_,
+            slopes=Q[:d] @ (whiten.T @ space.target),
+            error=eps * xp.sqrt(magnified(diagonal, whiten)),
+        )
+        independent = held | (noise * noise * (whiten * whiten).sum() <= MAX_NOISE_SHARE)
+        return replace_if(~independent, lambda: by_svd(Q[:d], R), factor)
+
+    def by_svd(Q: Any, R: Any) -> RowFactor:
+        U, s, Vt = svd(R)
+        our_noise = rounding_noise(space.count, column, largest=s[0], side=n)
+        keep = determined(s, our_noise, data_noise)
+        inverse = 1 / xp.where(keep, s, np.inf)
+        lost, trace = sums((~keep).astype(s.dtype), inverse * inverse)
+        whiten = Vt.T * inverse
+        drowned = (lost > 0) & is_drowned(
+            space.spread, our_noise + data_noise, space.count - terms.intercept
+        )
+        return RowFactor(
+            whiten=whiten,
+            by_cholesky=np.False_,
+            slopes=xp.where(drowned, np.nan, Q @ (U @ (whiten.T @ space.target))),
+            rank=(space.count - lost).astype(np.int32),
+            dependent=lost > 0,
+            error=eps * s[0] * xp.sqrt(trace),
+        )
+
+    harm = eps * diagonal / half_the_digits(Z.dtype, n) + noise * noise / MAX_NOISE_SHARE
+    return replace_if(~(magnified(harm, whiten) <= 1), by_qr, fast)

@@ -1,0 +1,102 @@
+"""The mean and spread of each column of `[X, y]`, and the frame that standardises them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.linalg.backend import namespace
+from jaxreg.linalg.frame import Frame, column_lengths, length
+from jaxreg.linalg.rows import Rows, side_by_side
+
+
+class Terms(NamedTuple):
+    """What defines a least squares problem, besides its rows."""
+
+    ridge: Any
+    intercept: bool
+    precision: Any  # the machine epsilon that each column of X came with
+
+    def rounding(self) -> Any:
+        """How far rounding may have moved each column, as a fraction of its values.
+
+        With a ridge the solution is unique, and only the working precision can blur it.
+        """
+        eps = np.finfo(self.precision.dtype).eps
+        return namespace(self.precision).where(self.ridge > 0, eps, self.precision)
+
+
+class Survey(NamedTuple):
+    total: Any  # of the weights
+    origin: Any  # a point near the mean, or zero if there is no intercept
+    offset: Any  # the mean less `origin`, which keeps digits that their sum would lose
+    spread: Any  # the standard deviation
+    gain: Any  # what standardising multiplies by: 0 for a constant column of X
+    penalty: Any  # the ridge, as a spread of each standardised column of X
+    noise: Any  # how far rounding the data may have moved each of those
+    common_scale: Any  # whether the columns of X all have the same gain
+    frame: Frame
+
+    def standardised(self, block: Rows) -> Any:
+        """`[X, y]`, times the root of each row's share of the weight."""
+        return _centred(block, self.origin, self.offset, self.total) * self.gain
+
+
+def survey_of(
+    total: Any, origin: Any, offset: Any, spread: Any, terms: Terms, few_rows: Any = False
+) -> Survey:
+    """Counting the ridge as spread keeps the Hessian's diagonal at 1.
+
+    With `few_rows`, `X` gets one common scale, on which the shortest solution is also the shortest
+    in the data's own units.
+    """
+    xp, d, mean = namespace(spread), len(terms.precision), origin + offset
+    in_x, eps = np.arange(len(mean)) < d, np.finfo(mean.dtype).eps
+    rounding = xp.concat([terms.rounding(), np.full(len(mean) - d, eps)])
+    ridge_spread, scale = xp.sqrt(terms.ridge / total), spread
+    if few_rows is not False:
+        varies = in_x & ~is_constant(spread, mean, rounding)
+        common = length(xp.where(varies, spread, 0)) / d**0.5
+        scale = xp.where(few_rows & xp.where(terms.ridge > 0, in_x, varies), common, spread)
+
+    scale = xp.hypot(scale, xp.where(in_x, ridge_spread, 0))
+    if_constant = xp.where(in_x, np.inf, xp.where(mean == 0, 1, abs(mean)))
+    gain = 1 / xp.where(is_constant(scale, mean, rounding), if_constant, scale)
+    intercept = xp.asarray(terms.intercept, mean.dtype)
+    return Survey(
+        total=total,
+        origin=origin,
+        offset=offset,
+        spread=spread,
+        gain=gain,
+        penalty=ridge_spread * gain[:d],
+        noise=(rounding * (abs(mean) * gain + 0.5))[:d],
+        common_scale=xp.asarray(few_rows),
+        frame=Frame(mean[:d], gain[:d], mean[d:], 1 / gain[d:], intercept),
+    )
+
+
+def survey_rows(rows: Rows, terms: Terms) -> Survey:
+    """From passes of its own. A Gram matrix or a triangle gives a survey for free."""
+    xp = namespace(rows.X)
+    columns = xp.concat([rows.X, rows.y], axis=1)
+    total = xp.asarray(len(columns), columns.dtype) if rows.weights is None else rows.weights.sum()
+
+    def mean(values: Any) -> Any:
+        if not terms.intercept:
+            return xp.zeros_like(values[0])
+        return values.mean(0) if rows.weights is None else rows.weights / total @ values
+
+    origin = mean(columns)
+    offset = mean(columns - origin)
+    spread = column_lengths(_centred(rows, origin, offset, total))
+    return survey_of(total, origin, offset, spread, terms, rows.count() <= rows.X.shape[1])
+
+
+def is_constant(spread: Any, mean: Any, rounding: Any = None) -> Any:
+    """Whether a column varies by no more than the rounding of its own values."""
+    return spread <= 2 * (np.finfo(mean.dtype).eps if rounding is None else rounding) * abs(mean)
+
+
+def _centred(block: Rows, origin: Any, offset: Any, total: Any) -> Any:
+    share = (1 if block.weights is None else block.weights[:, None]) / total
+    return (side_by_side(block.X, block.y, origin) - offset) * namespace(total).sqrt(share)

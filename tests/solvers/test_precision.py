@@ -1,0 +1,101 @@
+"""Float32 and narrower: what is collinear, what a small ridge keeps, and large offsets."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxreg
+from jaxreg import least_squares, least_squares_from_chunks
+from jaxreg.sklearn import JaxRegressor
+from tests.oracles import by_svd, distance, tame
+
+
+def random_features(n, d):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (n, 2))
+    X = np.cos(2 * x @ rng.normal(size=(2, d)) + rng.uniform(0, 6.28, d))
+    return np.float32(X), np.float32(np.sin(6 * x[:, 0]) * np.cos(5 * x[:, 1]))
+
+
+@pytest.mark.parametrize("shape", [(2000, 512), (300, 1024)])
+def test_a_small_ridge_keeps_every_direction_and_the_rss_falls_with_it(shape):
+    X, y = random_features(*shape)
+    ridges = [1e-2, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 0.0]
+    fits = [least_squares(jnp.asarray(X), jnp.asarray(y), ridge=ridge) for ridge in ridges]
+    for ridge, fit in zip(ridges[:4], fits):
+        assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-2
+    totals = np.array([fit.rss for fit in fits])
+    assert (np.diff(totals) <= 1e-5 * len(y) * y.var()).all(), totals
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 20)])
+@pytest.mark.parametrize(("array", "tolerance"), [(np.asarray, 1e-13), (jnp.asarray, 1e-5)])
+def test_many_columns_or_targets_are_refined_together(n, d, k, array, tolerance):
+    rng = np.random.default_rng(0)
+    X = np.float32(rng.normal(size=(n, 1)) + rng.normal(size=(n, d)) / 20 + 1)
+    Y, weights = np.float32(X[:, :1] + rng.normal(size=(n, k))), np.float32(rng.uniform(1, 2, n))
+    fit = least_squares(array(X), array(Y), weights=weights, ridge=1e-3)
+    coef = by_svd(X, Y, 1e-3, weights)
+    residual = Y - X @ coef
+    residual -= np.average(residual, 0, np.float64(weights))
+    assert distance(fit.coef, coef) < tolerance
+    assert fit.rss == pytest.approx((weights @ residual**2).sum(), rel=100 * tolerance)
+
+
+def shares_and_target():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.ones(3), 40)
+    return shares, shares @ [1, 2, 3] + rng.normal(size=40) / 10
+
+
+@pytest.mark.parametrize(
+    "rank",
+    [
+        lambda X, y: least_squares_from_chunks([(X[:9], y[:9]), (X[9:].astype(float), y[9:])]).rank,
+        lambda X, y: JaxRegressor().fit(X, y).solution_.rank,
+        lambda X, y: jaxreg.fit(X.assign(y=y), "y").solution.rank,
+        lambda X, y: jaxreg.fit(X.assign(y=y), "y", solver="gradient_descent").solution.rank,
+        lambda X, y: len(jaxreg.theory.analyse(X, y).eigenvalues),
+        lambda X, y: least_squares(X.astype(np.float16), y).rank,
+        lambda X, y: least_squares(jnp.asarray(X.to_numpy(), jnp.bfloat16), y).rank,
+    ],
+    ids=["chunks", "estimator", "table", "table-gd", "theory", "float16", "bfloat16"],
+)
+def test_every_way_in_judges_columns_by_the_precision_that_they_came_in(rank):
+    shares, y = shares_and_target()
+    assert rank(pd.DataFrame(shares, columns=[*"abc"]).astype({"a": np.float32}), y) == 3
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_parquet_files_float32_columns_are_judged_as_such(tmp_path, stream):
+    shares, y = shares_and_target()
+    pd.DataFrame(np.float32(shares), columns=[*"abc"]).assign(y=y).to_parquet(
+        tmp_path / "t.parquet"
+    )
+    assert jaxreg.fit(tmp_path / "t.parquet", "y", stream=stream).solution.rank == 3
+
+
+def test_a_float32_column_does_not_blur_float64_ones_beside_it():
+    X, y, _ = tame()
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 0] + 1e-9 * X[:, 1], "c": np.float32(X[:, 2])})
+    assert least_squares(table, y).rank == 4
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        1.7e9 + np.arange(600.0),
+        1_760_000_000_000_000_001 + np.arange(600),
+        jnp.asarray(1_760_000_001 + np.arange(600)),
+    ],
+    ids=["float64", "int64", "jax-int32"],
+)
+def test_a_padding_row_with_traced_weights_does_not_cost_the_slope(times):
+    xp = jnp if isinstance(times, jax.Array) else np
+    padded = xp.concat([times, xp.zeros(1, times.dtype)])
+    y, mask = np.r_[5 + 0.01 * np.arange(600), 0], np.arange(601) < 600
+    fit = jax.jit(lambda weights: least_squares(padded, y, weights=weights))(mask)
+    assert fit.coef[0] == pytest.approx(0.01, rel=1e-5)
+    assert fit.intercept == pytest.approx(5 - 0.01 * float(times[0]), rel=1e-5)

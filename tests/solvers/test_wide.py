@@ -1,0 +1,138 @@
+"""No more rows than columns, counting the rows that have weight."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+
+from jaxreg import JaxregError, gradient_descent, least_squares, least_squares_from_chunks
+from tests.oracles import by_svd, digits, distance, exact_fit, flat, sgd, tame
+
+
+def benign_overfitting():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2000)) * np.where(np.arange(2000) < 5, 1, 0.02)
+    return X, X[:, :5].sum(1) + 0.1 * rng.normal(size=100)
+
+
+@pytest.mark.parametrize(
+    ("solver", "tolerance"),
+    [
+        (least_squares, 1e-13),
+        (lambda X, y, **options: least_squares_from_chunks([(X, y)], **options), 1e-13),
+        (gradient_descent, 1e-6),
+        (sgd, 1e-4),
+    ],
+)
+def test_the_answer_is_numpys(solver, tolerance):
+    X, y = benign_overfitting()
+    assert distance(solver(X, y, intercept=False).coef, np.linalg.pinv(X) @ y) < tolerance
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n", [5, 8])
+def test_it_is_the_limit_of_the_ridge_to_the_last_digits(n, intercept):
+    X, y, weights = tame(n, 8)
+    X = (X + 1e3) * 10.0 ** np.arange(-2, 6) if intercept else X * 10.0 ** np.arange(-2, 6)
+    limit = exact_fit(X, y, weights, 1e-60, intercept)[not intercept :]
+    fit = least_squares(X, y, weights=weights, intercept=intercept)
+    assert fit.rank == n
+    assert digits(flat(fit)[not intercept :], limit) >= 14
+
+
+@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+def test_rows_that_conflict_are_fitted_by_least_squares(array):
+    X, y, weights = tame(6, 9)
+    X[5], X[:, 2] = X[4], 3e30
+    fit = least_squares(array(X), array(y), weights=weights)
+    X[:, 2] = 0
+    assert (fit.rank, fit.coef[2]) == (5, 0)
+    assert distance(fit.coef, by_svd(X, y, 0, weights)) < 1e-5
+    pair = weights[4:].prod() / weights[4:].sum() * (y[4] - y[5]) ** 2
+    assert fit.rss == pytest.approx(pair, rel=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_extreme_units(unit):
+    X, y, _ = tame(5, 8)
+    np.testing.assert_allclose(least_squares(X * unit, y).coef * unit, by_svd(X, y, 0), rtol=1e-12)
+
+
+@pytest.mark.parametrize("solver", [least_squares, gradient_descent])
+def test_a_column_in_units_that_drown_the_others_is_an_error(solver):
+    X, y, _ = tame(5, 8)
+    X[:, 0] *= 1e17
+    with pytest.raises(JaxregError, match="more similar units"):
+        solver(X, y)
+
+
+@pytest.mark.parametrize(
+    ("solver", "n", "ridge"),
+    [
+        (least_squares, 40, 1e-6),
+        (least_squares, 20, 1e-6),
+        pytest.param(least_squares, 40, 0.0, marks=pytest.mark.slow),
+        pytest.param(gradient_descent, 40, 1e-6, marks=pytest.mark.slow),
+    ],
+)
+def test_masked_rows_give_the_derivatives_of_deleted_rows(solver, n, ridge):
+    rng = np.random.default_rng(0)
+    X, y, mask = rng.normal(size=(n, 32)), rng.normal(size=n), np.arange(n) % (n // 10) == 0
+
+    def masked(X, y, ridge, mask):
+        return solver(X, y, weights=mask, ridge=ridge).coef.sum()
+
+    by_X, by_y, by_ridge = jax.jit(jax.grad(masked, (0, 1, 2)))(X, y, ridge, mask)
+    # With K = Z Z' + ridge: coef = Z' a for a = inverse(K) y, and u = inverse(K) Z 1.
+    Z, target = X[mask] - X[mask].mean(0), y[mask] - y[mask].mean()
+    K = Z @ Z.T + ridge * np.eye(10) + 1
+    a, u = np.linalg.solve(K, target), np.linalg.solve(K, Z.sum(1))
+    assert not by_X[~mask].any()
+    assert distance(by_X[mask], np.outer(a, 1 - u @ Z) - np.outer(u, a @ Z)) < 1e-4
+    assert distance(by_y[mask], u) < 1e-4
+    assert by_ridge == pytest.approx(-u @ a, rel=1e-4)
+
+
+@pytest.mark.parametrize("n", [6, pytest.param(12, marks=pytest.mark.slow)])
+def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64, n):
+    X, y, weights = tame(n, 8)
+    weights[4:], ridge = 0, 0.3
+    A, exact = np.c_[np.ones(n), X], exact_fit(X, y, weights, ridge)
+    residual = y - A @ exact
+    moves = np.linalg.solve(A.T * weights @ A + np.diag([0] + [ridge] * 8), A.T * residual)
+    expected = np.vstack([moves, residual**2 - 2 * ridge * exact[1:] @ moves[1:]])
+
+    def outputs(weights):
+        fit = least_squares(X, y, weights=weights, ridge=ridge)
+        return jnp.hstack([*fit.params, fit.rss])
+
+    np.testing.assert_allclose(jax.jit(jax.jacrev(outputs))(weights), expected, atol=1e-10)
+
+
+@pytest.mark.slow
+def test_low_rank_rows_have_the_derivatives_of_the_pseudo_inverse(x64):
+    rng = np.random.default_rng(0)
+    mixing, y = rng.normal(size=(2, 8)), rng.normal(size=6)
+
+    @jax.jit
+    def outputs(factors, weights):
+        fit = least_squares(factors @ mixing, y, weights=weights)
+        return jnp.hstack([*fit.params, fit.rss])
+
+    check_grads(outputs, (rng.normal(size=(6, 2)), rng.uniform(1, 2, 6)), order=1, eps=1e-6)
+
+
+@pytest.mark.slow
+def test_a_batch_may_mix_members_with_few_rows_and_with_many(x64):
+    X, y, _ = tame(12, 5)
+    masks = np.arange(12) < np.array([[3], [12], [5]])
+
+    def total(X, y, weights=None):
+        return least_squares(X, y, weights=weights, ridge=1e-9).coef.sum()
+
+    batched = jax.grad(lambda X: jax.vmap(total, (None, None, 0))(X, y, masks).sum())(X)
+    expected = np.zeros_like(X)
+    for mask in masks:
+        expected[mask] += jax.grad(total)(X[mask], y[mask])
+    np.testing.assert_allclose(batched, expected, atol=1e-9)
