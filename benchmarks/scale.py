@@ -1,8 +1,9 @@
-"""Time and memory as the rows grow to a billion: python benchmarks/scale.py
+"""Time and memory as the rows grow to a billion, and the shapes to a thousand: python benchmarks/scale.py
 
 Each measurement has a process of its own, so that its peak memory is its own. Linux only.
 """
 
+import itertools
 import multiprocessing
 import re
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from common import describe_machine, header, row, timed  # isort: skip
 
+import jax
 import numpy as np
 
 import jaxreg
@@ -58,6 +60,21 @@ def streamed(n):
     return f"{n:,}", *(f"{s:.1f}" for s in seconds), f"{peak_megabytes():.0f}", f"{error:.0e}"
 
 
+def many_shapes(kind):
+    """The table's rows, each with the most that was held up to then."""
+    rng, rows, maps = np.random.default_rng(0), [], 0
+    place = np.asarray if kind == "NumPy" else lambda a: jax.device_put(np.float32(a))
+    start = time.perf_counter()
+    for count, (n, d) in enumerate(itertools.product(range(10, 50), range(100, 125)), 1):
+        X = rng.normal(size=(n, d))
+        assert jaxreg.least_squares(place(X), place(X.sum(1))).rank == n
+        maps = max(maps, Path("/proc/self/maps").read_bytes().count(b"\n"))
+        if count in (100, 250, 500, 1000):
+            seconds = f"{time.perf_counter() - start:.1f}"
+            rows.append((kind, f"{count:,}", seconds, f"{peak_megabytes():.0f}", f"{maps:,}"))
+    return rows
+
+
 if __name__ == "__main__":
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
@@ -75,3 +92,7 @@ if __name__ == "__main__":
         )
         for cells in pool.map(streamed, (10**7, 10**8, 10**9)):
             row(*cells)
+        header("Input", "Shapes fitted", "Seconds", "Peak memory (MB)", "Peak memory maps")
+        for rows in pool.map(many_shapes, ("NumPy", "JAX")):
+            for cells in rows:
+                row(*cells)

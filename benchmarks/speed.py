@@ -1,6 +1,8 @@
-"""jaxreg beside its peers, in one process: python benchmarks/speed.py"""
+"""jaxreg beside its peers, in one process: python benchmarks/speed.py [PART ...]
 
-import subprocess
+The parts are "starts", "research" and "peers". By default it runs all three.
+"""
+
 import sys
 
 from common import describe_machine, header, row, timed  # isort: skip
@@ -9,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import lineax
 import numpy as np
+import research
+import starts
 import statsmodels.api as sm
 from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
 
@@ -124,30 +128,7 @@ def many_small_fits(dtype):
     race(f"10,000 fits of 200 × 5, {np.dtype(dtype)}", contestants, relative_to(truth))
 
 
-FIRST_CALL = """
-import time, jax, jaxreg
-table, key, solver = jaxreg.datasets.load_startups(), jax.random.key(0), jaxreg.{name}
-start = time.perf_counter()
-solver(table["R&D Spend"], table["Profit"], **({{"key": key}} if "{name}" == "sgd" else {{}}))
-print(time.perf_counter() - start)
-"""
-
-
-def first_calls():
-    header("On the startups table, in a new process", "First call (s)")
-    for name in ("least_squares", "gradient_descent", "sgd"):
-        command = [sys.executable, "-c", FIRST_CALL.format(name=name)]
-        row(
-            f"`{name}`",
-            f"{np.median([float(subprocess.check_output(command)) for _ in range(3)]):.2f}",
-        )
-
-
-if __name__ == "__main__":
-    first_calls()  # before this process takes the device's memory
-    jax.config.update("jax_enable_x64", True)
-    print()
-    describe_machine("jax", "numpy", "scikit-learn", "statsmodels", "lineax")
+def beside_peers():
     header("Job", "Call", "First (s)", "Warm (s)", "jaxreg is", "Error")
     tall = make_problem(1_000_000, 20)[:2]
     closed_form("1M × 20", *tall, everyone=True)
@@ -159,3 +140,16 @@ if __name__ == "__main__":
     exercise()
     many_small_fits(np.float64)
     many_small_fits(np.float32)
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["starts", "research", "peers"]
+    if "starts" in parts:  # before this process takes the device's memory
+        starts.run()
+    print()
+    describe_machine("jax", "numpy", "scikit-learn", "statsmodels", "lineax")
+    if "research" in parts:
+        research.run()
+    if "peers" in parts:
+        jax.config.update("jax_enable_x64", True)
+        beside_peers()

@@ -10,6 +10,7 @@ __all__ = [
     "JaxregError",
     "Model",
     "Params",
+    "RidgePath",
     "Solution",
     "Status",
     "check_gradient",
@@ -22,6 +23,7 @@ __all__ = [
     "minimise",
     "optax_descent",
     "predict",
+    "ridge_path",
     "rss",
     "rss_gradient",
     "sgd",
@@ -36,6 +38,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
     from jaxreg.loss import Params, huber, predict, rss, rss_gradient
     from jaxreg.solvers import (
         History,
+        RidgePath,
         Solution,
         Status,
         gradient_descent,
@@ -43,6 +46,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
         least_squares_from_chunks,
         minimise,
         optax_descent,
+        ridge_path,
         sgd,
     )
     from jaxreg.tables import Model, compare, fit

@@ -10,13 +10,15 @@ import numpy as np
 from jax import Array
 
 from jaxreg.engine.inputs import as_count, check_choice
+from jaxreg.engine.problem import Batch
+from jaxreg.engine.shuffle import shuffle
 from jaxreg.engine.stopping import Run
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
 from jaxreg.tracing import any_member, select
 
 T = TypeVar("T")
-Step: TypeAlias = Callable[[T, Rows], tuple[T, Any]]  # the new carry, and something to record
+Step: TypeAlias = Callable[[T, Batch], tuple[T, Any]]  # the new carry, and something to record
 SAMPLINGS = ("reshuffle", "once", "replacement")
 
 
@@ -26,7 +28,7 @@ class FullBatch(NamedTuple):
         return 1
 
     def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
-        carry, record = step(carry, rows)
+        carry, record = step(carry, Batch(rows, share=1.0))
         return carry, jax.tree.map(lambda a: a[None], record)
 
     def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
@@ -36,26 +38,48 @@ class FullBatch(NamedTuple):
 
 class Minibatches(NamedTuple):
     key: Array
-    size: int
-    per_pass: int
     sampling: str
+    n: Any  # these three are traced if the rows are padded, so that they compile nothing
+    size: Any
+    per_pass: Any
+    room: int | None  # for a batch, if so
 
     def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
         """Scan `step` over the batches of one pass. Rows left over make a last, smaller batch."""
-        n = len(rows.X)
         key = self.key if self.sampling == "once" else jax.random.fold_in(self.key, passes)
+        if self.room is not None:
+            return self._sweep_padded(step, carry, rows, key, self.room), None
         if self.sampling == "replacement":
-            order = jax.random.randint(key, (self.per_pass * self.size,), 0, n, np.int32)
+            order = jax.random.randint(key, (self.per_pass * self.size,), 0, self.n, np.int32)
         else:
-            order = shuffle(key, n)
+            order = shuffle(key, self.n, room=self.n)
+
+        def step_on(carry: T, index: Array) -> tuple[T, Any]:
+            return step(carry, Batch(rows.take(index), share=len(index) / self.n))
 
         whole = len(order) // self.size * self.size
-        indexes = order[:whole].reshape(-1, self.size)
-        carry, records = jax.lax.scan(lambda c, index: step(c, rows.take(index)), carry, indexes)
+        carry, records = jax.lax.scan(step_on, carry, order[:whole].reshape(-1, self.size))
         if whole == len(order):
             return carry, records
-        carry, last = step(carry, rows.take(order[whole:]))
+        carry, last = step_on(carry, order[whole:])
         return carry, jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), records, last)
+
+    def _sweep_padded(self, step: Step[T], carry: T, rows: Rows, key: Array, room: int) -> T:
+        """The same steps, on batches that are filled up with rows of weight 0."""
+        if self.sampling == "replacement":
+            order = jax.random.randint(key, (len(rows.X) + room,), 0, self.n, np.int32)
+            length = self.per_pass * self.size
+        else:
+            order, length = jnp.pad(shuffle(key, self.n, room=len(rows.X)), (0, room)), self.n
+
+        def step_on(number: Array, carry: T) -> T:
+            first = number * self.size
+            batch = rows.take(jax.lax.dynamic_slice_in_dim(order, first, room))
+            size = jnp.minimum(self.size, length - first)
+            batch = batch._replace(weights=jnp.where(jnp.arange(room) < size, batch.weights, 0))
+            return step(carry, Batch(batch, share=size.astype(rows.X.dtype) / self.n))[0]
+
+        return jax.lax.fori_loop(np.int32(0), self.per_pass, step_on, carry)
 
     def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
         return _move(run, jax.lax.cond(any_member(run.running), one_pass, lambda run: run, run))
@@ -64,7 +88,9 @@ class Minibatches(NamedTuple):
 Batches: TypeAlias = FullBatch | Minibatches
 
 
-def choose_batches(n: int, size: int | None, key: Array | None, sampling: str) -> Batches:
+def choose_batches(
+    n: int, size: int | None, key: Array | None, sampling: str, *, padded: bool
+) -> Batches:
     check_choice("sampling", sampling, SAMPLINGS)
     if size is None:
         return FullBatch()
@@ -72,32 +98,13 @@ def choose_batches(n: int, size: int | None, key: Array | None, sampling: str) -
     if key is None or np.shape(key) != (() if typed else (2,)):
         raise JaxregError("minibatches need key: one JAX random key, such as jax.random.key(0)")
     size = min(as_count("batch_size", size, least=1), n)
-    return Minibatches(key, size, per_pass=math.ceil(n / size), sampling=sampling)
+    per_pass = math.ceil(n / size)
+    if not padded:
+        return Minibatches(key, sampling, n, size, per_pass, room=None)
+    room = 1 << (size - 1).bit_length()
+    return Minibatches(key, sampling, np.int32(n), np.int32(size), np.int32(per_pass), room)
 
 
 def _move(run: Run, moved: Run) -> Run:
     """Under `vmap`, a member that has ended stays where it is while the others go on."""
     return select(run.running, moved, run)
-
-
-def shuffle(key: Array, n: int) -> Array:
-    """A random order of `range(n)`. JAX's own sorts, which for many rows outlasts the pass."""
-    if n <= 1024:
-        return jax.random.permutation(key, jnp.arange(n, dtype=np.int32))
-    # A Feistel network: lay the rows on a square grid, and scramble each axis by the other in turn.
-    side = math.isqrt(n - 1) + 1
-    tables = jax.random.bits(key, (4, side), np.uint32) % side
-
-    def scramble(index: Array) -> Array:
-        left, right = index // side, index % side
-        for table in tables:
-            moved = left + table[right]
-            left, right = right, jnp.where(moved < side, moved, moved - side)
-        return left * side + right
-
-    # The grid has spare cells. Scrambling again whatever lands on one keeps the map one-to-one.
-    return jax.lax.while_loop(
-        lambda order: (order >= n).any(),
-        lambda order: jnp.where(order >= n, scramble(order), order),
-        scramble(jnp.arange(n, dtype=np.uint32)),
-    )

@@ -24,6 +24,7 @@ from jaxreg.tracing import (
     has_default_device,
     in_float64,
     is_traced,
+    on_array,
     to_numpy,
     under_transform,
     usual_promotion,
@@ -90,9 +91,9 @@ class Data(NamedTuple):
         if self.on_host:
             solution = to_numpy(solution)
             solution = solution._replace(status=Status(int(solution.status)))
-        solution = solution._replace(params=self._shift(solution.params, sign=1))
+        solution = solution._replace(params=self.as_given(solution.params))
         if (history := solution.history) is not None:
-            path = self._shift(history.params, sign=1)
+            path = self.as_given(history.params)
             solution = solution._replace(history=history._replace(params=path))
 
         if is_traced(solution.status):
@@ -103,6 +104,10 @@ class Data(NamedTuple):
             if solution.status == Status.NON_FINITE.value:
                 raise JaxregError(NOT_FINITE)
         return solution
+
+    def as_given(self, params: Params) -> Params:
+        """Parameters for `rows`, as ones for the data as given."""
+        return self._shift(params, sign=1)
 
     def _shift(self, params: Params, sign: int) -> Params:
         if self.origin is None:
@@ -123,12 +128,7 @@ def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bo
     on_host = not (transformed or isinstance(given.X, jax.Array) or isinstance(given.y, jax.Array))
     dtype = np.dtype(np.float64) if on_host else precision.device_dtype(given)
 
-    valid: Any = True
-    if given.weights is not None:
-        some = given.weights.any()
-        if not is_traced(some) and not some:
-            raise JaxregError("weights are all zero, which leaves no rows to fit")
-        valid = inputs.check_weights(given.weights) & some
+    valid = True if given.weights is None else inputs.check_weights(given.weights)
 
     def narrow(values: Array) -> tuple[Array, Array | None]:
         moved, origin = (
@@ -158,8 +158,16 @@ def _is_float(leaf: Any) -> bool:
 
 def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:
     if isinstance(value, jax.Array) and not on_host:
-        return value.astype(dtype, copy=False)
+        return (
+            value
+            if value.dtype == dtype and not value.weak_type
+            else on_array(_as_type, value, dtype)
+        )
     return np.asarray(value, dtype)
+
+
+def _as_type(value: Array, dtype: np.dtype) -> Array:
+    return value.astype(dtype)
 
 
 @compiled

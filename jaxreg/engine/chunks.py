@@ -68,7 +68,7 @@ def _checked(chunks: Chunks, epsilons: list[np.ndarray]) -> Iterator[Rows]:
             raise JaxregError(f"chunk {number} has other columns in X or y than chunk 0")
         inputs.check_size(np.inf, X.shape[1])
         weights = np.ones(len(X)) if weights is None else np.asarray(weights, np.float64)
-        inputs.check_weights(weights)
+        inputs.check_weights(weights, some=False)
         if len(X):
             own = precision.column_precision(dtypes, X.shape[1], np.dtype(np.float64))
             epsilons[:] = [np.max([own, *epsilons], axis=0)]

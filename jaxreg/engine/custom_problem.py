@@ -12,7 +12,7 @@ from jax import Array
 from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
-from jaxreg.engine.problem import Linear, Norm, Problem, in_columns, moments
+from jaxreg.engine.problem import Batch, Linear, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
 from jaxreg.linalg.conjugate_gradient import truncated_cg
 from jaxreg.linalg.factor import Factor
@@ -95,10 +95,10 @@ class CustomProblem(Problem):
         spread = super().y_spread(theta)
         return jnp.where(self.bulk.spread > 0, spread.clip(max=farthest), spread)
 
-    def relative_curvature(self, theta: Array, batch: Rows) -> Array:
+    def relative_curvature(self, theta: Array, batch: Batch) -> Array:
         """Measured in the intercept, where that of `rss` is twice the total weight."""
         intercept, coef = self.params(theta, self.row_frame)
-        slope = jax.grad(lambda intercept: self.loss(Params(intercept, coef), *batch))
+        slope = jax.grad(lambda intercept: self.loss(Params(intercept, coef), *batch.rows))
         curvature = jax.linearize(slope, intercept)[1](jnp.ones_like(intercept))
         # A loss such as |r|**1.5 has none where a residual is exactly 0.
         return jnp.where(jnp.isfinite(curvature), curvature, 0) / (2 * self.factor.total)

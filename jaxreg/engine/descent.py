@@ -30,7 +30,7 @@ class Loop(Protocol):
 
 
 def start(loop: Loop, problem: Problem, init: Params | None) -> Run:
-    loss, params = Objective(problem, problem.rows), problem.theta(init)
+    loss, params = Objective.of_all_rows(problem), problem.theta(init)
     run = first_run(loss, params, state=loop.rule.init(loss, params))
     if loop.history != "steps":
         return run

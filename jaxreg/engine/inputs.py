@@ -11,7 +11,7 @@ from jaxreg.arrays import Array, ArrayLike, Scalar, as_array, check_indexes
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params
-from jaxreg.tracing import compiled, is_traced
+from jaxreg.tracing import compiled, is_traced, on_array
 
 # The solvers factor a square matrix whose side is the smaller of the row and column counts.
 MAX_SIDE = 20_000
@@ -41,7 +41,11 @@ def as_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
         weights = as_array("weights", weights)
         if weights.shape != (len(X),):
             raise JaxregError(f"weights has shape {weights.shape}; it must be ({len(X)},)")
-    return Rows(X[:, None] if X.ndim == 1 else X, y, weights)
+    return Rows(on_array(_as_column, X) if X.ndim == 1 else X, y, weights)
+
+
+def _as_column(x: Array) -> Array:
+    return x[:, None]
 
 
 def numpy_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
@@ -66,6 +70,18 @@ def as_number(name: str, value: Scalar) -> Scalar:
 @compiled
 def _nan_if_out_of_range(name: str, number: Array) -> Array:
     return jnp.where(_RANGES[name][0](number), number, np.nan)
+
+
+def as_ridges(value: ArrayLike) -> Array:
+    """Like `as_number`, for several."""
+    ridges = as_array("ridges", value)
+    if ridges.ndim != 1 or not len(ridges):
+        raise JaxregError(f"ridges must be a list of one or more numbers, not shape {ridges.shape}")
+    known = jax.lax.stop_gradient(ridges) if is_traced(ridges) else ridges
+    test, requirement = _RANGES["ridge"]
+    if not is_traced(known) and not test(np.asarray(known)).all():
+        raise JaxregError(f"ridges {requirement}")
+    return _nan_if_out_of_range("ridge", ridges) if is_traced(ridges) else np.asarray(ridges, float)
 
 
 def as_count(name: str, value: Any, least: int) -> int:
@@ -99,13 +115,20 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise JaxregError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def check_weights(weights: Array) -> Any:
-    """Raise if a weight is out of range. A tracer cannot raise, so return whether none is."""
-    test, requirement = _RANGES["weights"]
-    in_range = test(weights).all()
-    if not is_traced(in_range) and not in_range:
-        raise JaxregError(f"weights {requirement}")
-    return in_range
+def check_weights(weights: Array, *, some: bool = True) -> Any:
+    """Raise if one is out of range or, with `some`, if all are 0. For a tracer, return false."""
+    in_range, any_positive = on_array(_judge_weights, weights)
+    if is_traced(in_range):
+        return in_range & any_positive
+    if some and not any_positive:
+        raise JaxregError("weights are all zero, which leaves no rows to fit")
+    if not in_range:
+        raise JaxregError(f"weights {_RANGES['weights'][1]}")
+    return np.True_
+
+
+def _judge_weights(weights: Array) -> tuple[Any, Any]:
+    return _RANGES["weights"][0](weights).all(), weights.any()
 
 
 def name_non_finite(rows: Rows, first_row: int = 0) -> None:

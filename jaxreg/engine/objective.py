@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import jax
 from jax import Array
 
-from jaxreg.engine.problem import Problem
-from jaxreg.linalg.rows import Rows
+from jaxreg.arrays import Scalar
+from jaxreg.engine.problem import Batch, Problem
 
 
 @jax.tree_util.register_static  # so that a rule can keep it in its state, as SVRG does
@@ -15,15 +15,19 @@ class Objective:
     """`loss(params)` is `rss`, or the user's own loss, on `batch`, with its share of the ridge."""
 
     problem: Problem
-    batch: Rows
+    batch: Batch
+
+    @classmethod
+    def of_all_rows(cls, problem: Problem) -> "Objective":
+        return cls(problem, Batch(problem.rows, share=1.0))
 
     def __call__(self, params: Array) -> Array:
         return self.problem.objective(params, self.batch)
 
     @property
-    def share(self) -> float:
+    def share(self) -> Scalar:
         """The fraction of all the rows that are in this batch."""
-        return len(self.batch.X) / len(self.problem.rows.X)
+        return self.batch.share
 
     def radius(self) -> Array:
         """A length for `params` that moves the fitted values by about the spread of `y`."""

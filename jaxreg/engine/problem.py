@@ -8,7 +8,7 @@ other loss. A problem lives only while its program is being traced.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,11 @@ Linear = Callable[[Array], Array]
 Norm = Callable[[Array], Array]  # of a change in `theta`: 1 at the edge of the tolerance
 
 
+class Batch(NamedTuple):
+    rows: Rows
+    share: Scalar  # of all the rows, not counting any padding
+
+
 @dataclass(frozen=True)
 class Problem(ABC):
     loss: Loss
@@ -40,11 +45,12 @@ class Problem(ABC):
     bulk: Bulk
     scaled: bool
 
-    def objective(self, theta: Array, batch: Rows | None = None, loss: Loss | None = None) -> Array:
+    def objective(
+        self, theta: Array, batch: Batch | None = None, loss: Loss | None = None
+    ) -> Array:
         """The loss plus the ridge penalty. A batch carries its share of the penalty."""
-        rows = self.rows if batch is None else batch
+        rows, share = batch or Batch(self.rows, share=1.0)
         params = self.params(theta, self.row_frame)
-        share = len(rows.X) / len(self.rows.X)
         penalty = share * (self.ridge * params.coef * params.coef).sum()
         return ((loss or self.loss)(params, *rows) + penalty) / self.loss_unit
 
@@ -110,7 +116,7 @@ class Problem(ABC):
         """What `scale` divides each target by."""
 
     @abstractmethod
-    def relative_curvature(self, theta: Array, batch: Rows) -> Array:
+    def relative_curvature(self, theta: Array, batch: Batch) -> Array:
         """The loss's curvature on `batch` over that of `rss` on all rows; it may be per target."""
 
     @abstractmethod

@@ -12,6 +12,7 @@ from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.bulk import Bulk
 from jaxreg.engine.problem import (
+    Batch,
     Linear,
     Norm,
     Problem,
@@ -68,8 +69,8 @@ class RssProblem(Problem):
     def y_scale(self) -> Array:
         return self.factor.frame.y_scale
 
-    def relative_curvature(self, theta: Array, batch: Rows) -> Array:
-        return jnp.asarray(len(batch.X) / len(self.rows.X), theta.dtype)
+    def relative_curvature(self, theta: Array, batch: Batch) -> Array:
+        return jnp.asarray(batch.share, theta.dtype)
 
     def residual_size(self, theta: Array) -> Array:
         """The root mean square."""

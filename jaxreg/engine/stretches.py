@@ -30,7 +30,7 @@ ROOM_PASSES = 512  # likewise
 
 def run_in_stretches(loop: Loop, task: Task, data: Data, init: Params | None) -> Solution:
     run = data.run(_start, loop, task, init)
-    per_pass, room = loop.batches.per_pass, None
+    per_pass, room = int(loop.batches.per_pass), None
     numbers_per_pass = run.params.size if run.visited is None else run.visited.size
     if loop.history:
         room = int(np.clip(ROOM_NUMBERS // numbers_per_pass, 1, ROOM_PASSES))
@@ -80,7 +80,7 @@ def _stretch(
     loop: Loop, task: Task, run: Run, turns: np.int32, room: int | None
 ) -> tuple[Run, Solution]:
     problem = task.problem()
-    structure = jax.tree.structure(loop.rule.init(Objective(problem, problem.rows), run.params))
+    structure = jax.tree.structure(loop.rule.init(Objective.of_all_rows(problem), run.params))
     run = run._replace(state=jax.tree.unflatten(structure, run.state))
 
     end, log = loop.repeat(problem, run, empty_log(run, limit=turns, room=room))

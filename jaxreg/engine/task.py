@@ -1,5 +1,6 @@
 """All that defines a problem, in a form that passes from one compiled program to the next."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from jaxreg.linalg.rows import Rows, subtract
 from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Loss, rss
 from jaxreg.tracing import without_derivatives
+
+# Up to each number of cells, rows are padded to one of this many sizes for each factor of 4.
+PADDING = {2**15: 1, 2**18: 2, 2**20: 8}
+FEWEST_ROWS = 64
 
 
 class Task(NamedTuple):
@@ -36,7 +41,7 @@ class Task(NamedTuple):
         return self.problem().following_the_data() if self.scale else self.problem()
 
 
-def set_task(data: Data, terms: Terms, *, loss: Loss, scale: bool) -> Task:
+def set_task(data: Data, terms: Terms, *, loss: Loss, scale: bool, padded: bool = False) -> Task:
     """Make the passes over the data that come before the first step."""
     rows, centred = data.rows, False
     factor, bulk = data.compute(_survey, rows, terms)
@@ -44,12 +49,32 @@ def set_task(data: Data, terms: Terms, *, loss: Loss, scale: bool) -> Task:
         centred = is_centred(loss, scale)
         origin = np.asarray(factor.frame.x_mean) if centred else 0
         rows = rows._replace(X=subtract(np.asarray(rows.X), origin))
+        rows = _pad(rows) if padded else rows
     return Task(rows, terms, loss, bool(scale), factor, bulk, x_is_centred=centred)
 
 
 def is_centred(loss: Loss, scale: bool) -> bool:
     """Only `rss` is known not to mind centred data."""
     return bool(scale) and loss is rss
+
+
+def can_pad(data: Data, loss: Loss) -> bool:
+    """With rows of weight 0, so that tables of many sizes share a few compiled programs.
+
+    Only `rss` is known to ignore such rows.
+    """
+    small = data.rows.X.shape[1] * data.rows.y.size <= max(PADDING)
+    return data.on_host and loss is rss and small and not data.rows.wide
+
+
+def _pad(rows: Rows) -> Rows:
+    n, cells = len(rows.X), rows.X.shape[1] * rows.y.size
+    sizes = next(sizes for limit, sizes in PADDING.items() if cells <= limit)
+    room = max(FEWEST_ROWS, round(4 ** (math.ceil(math.log2(n) / 2 * sizes) / sizes)))
+    weights = np.zeros(room)
+    weights[:n] = 1 if rows.weights is None else rows.weights
+    padded = rows._replace(weights=None).take(np.minimum(np.arange(room), n - 1))
+    return padded._replace(weights=weights)
 
 
 def _survey(rows: Rows, terms: Terms) -> tuple[Factor, Bulk]:

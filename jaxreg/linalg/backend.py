@@ -90,9 +90,29 @@ def invert_triangle(upper: Any) -> Any:
 
 
 def svd(matrix: Any) -> tuple[Any, Any, Any]:
-    """The thin SVD. LAPACK can hang on inf, so what is not finite counts as 0."""
+    """The thin SVD."""
+    return namespace(matrix).linalg.svd(_finite(matrix), full_matrices=False)
+
+
+def graded_svd(matrix: Any) -> tuple[Any, Any]:
+    """`s` and `Vt` by QR iteration: slower, but accurate if the columns fall steeply in size."""
+    if namespace(matrix) is jnp:
+        algorithm = jax.lax.linalg.SvdAlgorithm.QR
+        _, s, Vt = jax.lax.linalg.svd(_finite(matrix), full_matrices=False, algorithm=algorithm)
+        return s, Vt
+    from scipy.linalg import svd  # here, since it takes longer to import than most fits take
+
+    return svd(_finite(matrix), full_matrices=False, lapack_driver="gesvd")[1:]
+
+
+def eigh(matrix: Any) -> tuple[Any, Any]:
+    return namespace(matrix).linalg.eigh(_finite(matrix))
+
+
+def _finite(matrix: Any) -> Any:
+    """LAPACK can hang on inf, so it counts as 0. The caller reports it."""
     xp = namespace(matrix)
-    return xp.linalg.svd(xp.where(xp.isfinite(matrix), matrix, 0), full_matrices=False)
+    return xp.where(xp.isfinite(matrix), matrix, 0)
 
 
 def _invert_by_halves(upper: np.ndarray) -> np.ndarray:

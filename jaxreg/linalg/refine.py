@@ -4,7 +4,6 @@ A step in the working precision makes Cholesky's solution as good as QR's, for t
 Steps in doubled precision go on to the exact solution, and undo what centring and scaling rounded.
 """
 
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from jaxreg.linalg import doubled
 from jaxreg.linalg.backend import namespace, repeat_while, replace_if
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.products import design_matrix, round_origin
-from jaxreg.linalg.rows import Rows, fold, side_by_side
+from jaxreg.linalg.rows import Rows, add_each, fold, side_by_side
 from jaxreg.loss import Params
 
 MAX_REFINEMENTS = 6
@@ -94,7 +93,7 @@ def _relative_errors(factor: Factor, params: Params) -> tuple[Any, Any]:
 
 def _plain_step(rows: Rows, factor: Factor) -> Factor:
     """The factor with better `slopes`, and `unexplained` from the residuals themselves."""
-    by_column, by_residual = fold(_plain_sums, _add_each, rows, factor)
+    by_column, by_residual = fold(_plain_sums, add_each, rows, factor)
     penalty = factor.survey.penalty[:, None] ** 2
     downhill = by_column - penalty * factor.slopes
     # After QR, a step would only add rounding.
@@ -118,10 +117,6 @@ def _plain_sums(block: Rows, factor: Factor) -> tuple[Any, Any]:
     weighted = residual * ((1 if weights is None else weights[:, None]) / survey.total)
     by_column = (weighted.T @ columns).T - survey.offset[:, None] * weighted.sum(0)
     return (gain * by_column)[:d], (weighted * residual).sum(0)
-
-
-def _add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(operator.add, a, b))
 
 
 class _Line(NamedTuple):

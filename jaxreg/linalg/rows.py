@@ -5,6 +5,7 @@ On a CPU a block stays in the cache, and no pass needs a second copy of `X`.
 
 import functools
 import math
+import operator
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -79,6 +80,10 @@ def fold(
     if len(rows.X) <= size or large <= size:
         return for_cpu(rows, args)
     return by_platform(rows, args, cpu=for_cpu, other=functools.partial(for_cpu, size=large))
+
+
+def add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(operator.add, a, b))
 
 
 def is_one_large_block(rows: Rows) -> bool:

@@ -8,6 +8,7 @@ from jaxreg.plot.animation import animate
 from jaxreg.plot.data import diagnostics, lines
 from jaxreg.plot.landscape import contours, surface
 from jaxreg.plot.progress import convergence, step_size_sweep
+from jaxreg.plot.ridges import ridge_path
 
 __all__ = [
     "animate",
@@ -15,6 +16,7 @@ __all__ = [
     "convergence",
     "diagnostics",
     "lines",
+    "ridge_path",
     "step_size_sweep",
     "surface",
 ]

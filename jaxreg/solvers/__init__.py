@@ -6,10 +6,12 @@ from jaxreg.solvers.gradient_descent import gradient_descent
 from jaxreg.solvers.least_squares import least_squares
 from jaxreg.solvers.minimise import minimise
 from jaxreg.solvers.optax_descent import optax_descent
+from jaxreg.solvers.ridge_path import RidgePath, ridge_path
 from jaxreg.solvers.sgd import sgd
 
 __all__ = [
     "History",
+    "RidgePath",
     "Solution",
     "Status",
     "gradient_descent",
@@ -17,5 +19,6 @@ __all__ = [
     "least_squares_from_chunks",
     "minimise",
     "optax_descent",
+    "ridge_path",
     "sgd",
 ]

@@ -23,14 +23,13 @@ from jaxreg.engine.boundary import admit
 from jaxreg.engine.history import HistoryOption, Log, as_option
 from jaxreg.engine.inputs import as_count
 from jaxreg.engine.objective import Objective
-from jaxreg.engine.problem import Problem
+from jaxreg.engine.problem import Batch, Problem
 from jaxreg.engine.rules import CheckedRule, Rule, checked
 from jaxreg.engine.solution import Solution
 from jaxreg.engine.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
 from jaxreg.engine.stretches import run_in_stretches
-from jaxreg.engine.task import is_centred, set_task
+from jaxreg.engine.task import can_pad, is_centred, set_task
 from jaxreg.engine.transformed import run_transformed
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, Params, rss
 from jaxreg.tracing import any_member, is_traced, without_derivatives
 
@@ -46,7 +45,7 @@ class Loop(NamedTuple):
 
         `log` keeps any history. When it is full, the engine lets Python run, and calls again.
         """
-        loss = Objective(problem, problem.rows)
+        loss = Objective.of_all_rows(problem)
 
         def goes_on(carry: tuple[Run, Log]) -> jax.Array:
             run, log = carry
@@ -64,7 +63,7 @@ class Loop(NamedTuple):
     def one_pass(self, problem: Problem, run: Run) -> Run:
         """One step of the rule on each batch. Without minibatches, that is one on all the rows."""
 
-        def step(carry: tuple[jax.Array, Any], batch: Rows) -> tuple[Any, jax.Array | None]:
+        def step(carry: tuple[jax.Array, Any], batch: Batch) -> tuple[Any, jax.Array | None]:
             params, state = carry
             params, state = self.rule.step(Objective(problem, batch), params, state)
             return (params, state), params if self.history == "steps" else None
@@ -115,17 +114,19 @@ def minimise(
     array([2.])
     """
     data = admit(X, y, weights, recentre=intercept and is_centred(loss, scale))
-    batches = choose_batches(len(data.rows.X), batch_size, key, sampling)
+    history = as_option(history)
+    padded = can_pad(data, loss) and (batch_size is None or history != "steps")
+    batches = choose_batches(len(data.rows.X), batch_size, key, sampling, padded=padded)
     stop = choose_stop(
         atol=atol,
         rtol=rtol,
         default_rtol=getattr(rule, "default_rtol", FULL_BATCH_RTOL),
-        max_passes=math.ceil(as_count("max_steps", max_steps, least=0) / batches.per_pass),
+        max_passes=math.ceil(as_count("max_steps", max_steps, least=0) / int(batches.per_pass)),
         minibatches=batch_size is not None,
     )
-    loop = data.cast(Loop(checked(rule), batches, stop, as_option(history)))
+    loop = data.cast(Loop(checked(rule), batches, stop, history))
     init, terms = data.start(init), data.terms(ridge, intercept)
-    task = set_task(data, terms, loss=loss, scale=scale)
+    task = set_task(data, terms, loss=loss, scale=scale, padded=padded)
 
     if data.transformed:
         solution = run_transformed(loop, task, data, init, throw=bool(throw))

@@ -9,7 +9,8 @@ import optax
 import pytest
 
 from jaxreg import JaxregError, Params, Status, gradient_descent, optax_descent
-from jaxreg.engine.batches import choose_batches, shuffle
+from jaxreg.engine.batches import choose_batches
+from jaxreg.engine.shuffle import shuffle
 from jaxreg.linalg.rows import Rows
 from tests.oracles import by_length, case_arrays, exact_fit, flat, sgd, startups, tame
 
@@ -115,10 +116,13 @@ def test_sgd_counts_steps_and_passes():
 def visits(sampling, passes):
     def note(carry, batch):
         order, count = carry
-        return (jax.lax.dynamic_update_slice(order, batch.y, (count,)), count + len(batch.y)), None
+        return (
+            jax.lax.dynamic_update_slice(order, batch.rows.y, (count,)),
+            count + len(batch.rows.y),
+        ), None
 
     rows = Rows(jnp.zeros((23, 1)), jnp.arange(23), None)
-    batches = choose_batches(23, 5, jax.random.key(0), sampling)
+    batches = choose_batches(23, 5, jax.random.key(0), sampling, padded=False)
     (order, count), _ = batches.sweep(note, (jnp.zeros(25, int), 0), rows, passes)
     return order[:count].tolist()
 
@@ -132,7 +136,7 @@ def test_each_way_of_sampling():
 
 @pytest.mark.parametrize("n", [1025, 10_000, 50_001])
 def test_a_large_shuffle_has_every_row_once_and_mixes_them(n):
-    order = np.asarray(shuffle(jax.random.key(n), n), int)
+    order = np.asarray(shuffle(jax.random.key(n), n, room=n), int)
     assert sorted(order) == list(range(n))
     for other in (np.arange(n), np.roll(order, 1)):
         assert abs(np.corrcoef(order, other)[0, 1]) < 4 / n**0.5
