@@ -1,4 +1,4 @@
-"""Time and memory as the rows grow to a billion, and the shapes to a thousand: python benchmarks/scale.py
+"""Time and memory for a billion rows, and for a thousand shapes: python benchmarks/scale.py
 
 Each measurement has a process of its own, so that its peak memory is its own. Linux only.
 """

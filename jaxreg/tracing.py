@@ -12,10 +12,10 @@ import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
+from jaxreg.programs import PREFIX, cache
+
 P = ParamSpec("P")
 T = TypeVar("T")
-MAX_PROGRAMS = 48
-_PREFIX = "jaxreg:"
 _TRACED = (jax.Array, np.ndarray, np.generic, float)
 
 
@@ -32,49 +32,24 @@ def _full_precision() -> Iterator[None]:
         yield
 
 
-class _Programs:
-    """Each program that XLA keeps holds some hundreds of memory maps, and Linux allows 65,530.
-
-    So once the library has compiled `MAX_PROGRAMS`, it drops them all and starts again.
-    """
-
-    def __init__(self) -> None:
-        self.functions: list[Any] = []
-        self.count = 0
-        jax.monitoring.register_event_duration_secs_listener(self._count)
-
-    def _count(self, event: str, duration_secs: float, **details: str | int) -> None:
-        if event.endswith("backend_compile_duration") and _PREFIX in str(details.get("fun_name")):
-            self.count += 1
-
-    def make_room(self) -> None:
-        if self.count >= MAX_PROGRAMS:
-            self.count = 0
-            for function in self.functions:
-                function.clear_cache()
-
-
-_programs = _Programs()
-
-
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """`jax.jit`, with arrays and floats traced, all else static, and full-precision products."""
 
-    def run(tree: Any, static: tuple[Any, ...], traced: list[Any]) -> T:
-        args, kwargs = tree.unflatten([s if t is None else t for s, t in zip(static, traced)])
-        with _full_precision():
-            return function(*args, **kwargs)
-
-    run.__name__ = _PREFIX + function.__name__  # also for profiles and jaxprs
-    jitted = jax.jit(run, static_argnums=(0, 1))
-    _programs.functions.append(jitted)
-
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        _programs.make_room()
+        tree: Any
         leaves, tree = jax.tree.flatten((args, kwargs))
         traced = [x if isinstance(x, _TRACED) else None for x in leaves]
-        return jitted(tree, tuple(x if t is None else None for x, t in zip(leaves, traced)), traced)
+        static = tuple(x if t is None else None for x, t in zip(leaves, traced))
+
+        def run(traced: list[Any]) -> T:
+            args, kwargs = tree.unflatten([s if t is None else t for s, t in zip(static, traced)])
+            with _full_precision():
+                return function(*args, **kwargs)
+
+        run.__name__ = PREFIX + function.__name__
+        shapes = tuple(getattr(array, "shape", ()) for array in traced)
+        return cache.call((function, tree, static, shapes), lambda: jax.jit(run), traced)
 
     return call
 

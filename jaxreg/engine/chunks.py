@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, column_dtypes
@@ -67,8 +68,9 @@ def _checked(chunks: Chunks, epsilons: list[np.ndarray]) -> Iterator[Rows]:
         if (X.shape[1:], y.shape[1:]) != shapes:
             raise JaxregError(f"chunk {number} has other columns in X or y than chunk 0")
         inputs.check_size(np.inf, X.shape[1])
-        weights = np.ones(len(X)) if weights is None else np.asarray(weights, np.float64)
-        inputs.check_weights(weights, some=False)
+        if weights is not None:
+            weights = np.asarray(weights, np.float64)
+            inputs.check_weights(weights, some=False)
         if len(X):
             own = precision.column_precision(dtypes, X.shape[1], np.dtype(np.float64))
             epsilons[:] = [np.max([own, *epsilons], axis=0)]
@@ -97,7 +99,7 @@ def _batches(chunks: Iterable[Rows]) -> Iterator[Rows]:
     for rows in chunks:
         count += len(rows.X)
         if count < BLOCKS_IN_A_BATCH * block_size(rows.with_y_in_columns()):
-            waiting.append(Rows(*map(np.array, rows)))  # copy, as the source may reuse its buffer
+            waiting.append(jax.tree.map(np.array, rows))  # the source may reuse its buffer
             continue
         yield join([*waiting, rows])
         waiting, count = [], 0

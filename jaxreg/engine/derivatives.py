@@ -4,7 +4,7 @@ Differentiating that gives `hessian @ d_theta = -d_gradient`, with `theta` held 
 So the derivatives do not depend on how the optimum was found, and all solvers have the same ones.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from jaxreg.linalg.wide import fit_wide
 from jaxreg.loss import Params
 from jaxreg.tracing import derivative_only, differentiated_as
 
-Outputs: TypeAlias = tuple[Params, Array]  # and the RSS
+Outputs: TypeAlias = tuple[Params, Any]  # and the RSS
 ELSEWHERE = 1e-3  # of theta's length; with more than this undetermined, it is not the shortest
 
 
@@ -33,7 +33,7 @@ def at_optimum(problem: Problem, theta: Array) -> Outputs:
     condition stands in for the equation in the directions where the gradient is always 0.
     """
     theta, factor = jax.lax.stop_gradient(in_columns(theta)), problem.factor
-    not_unique = _is_not_unique(factor).astype(theta.dtype)
+    not_unique = (~is_unique(factor)).astype(theta.dtype)
     multiplier = factor.solve(theta)
 
     def equation(candidate: Array) -> Array:
@@ -51,18 +51,18 @@ def at_optimum(problem: Problem, theta: Array) -> Outputs:
     return problem.params(root), problem.rss(root)
 
 
-def for_few_rows(outputs: Outputs, rows: Rows, terms: Terms) -> Outputs:
+def for_few_rows(outputs: Outputs, rows: Rows, terms: Terms, where: Any = True) -> Outputs:
     """Give a fit on `rss` the wide closed form's derivatives, if too few rows have weight."""
     if not rows.wide and rows.weights is None:
         return outputs
-    return differentiated_as(_by_rows, outputs, outputs, rows, terms)
+    return differentiated_as(_by_rows, outputs, outputs, rows, terms, where)
 
 
 def nan_if_elsewhere(params: Params, factor: Factor, theta: Array) -> Params:
     """A run that ended at another of many solutions has no derivative that we know."""
     theta = jax.lax.stop_gradient(in_columns(theta))
     away = length(factor.undetermined(theta)) > ELSEWHERE * length(theta)
-    poison = jnp.where(_is_not_unique(factor) & away, jnp.nan, 0.0)
+    poison = jnp.where(~is_unique(factor) & away, jnp.nan, 0.0)
     return jax.tree.map(lambda a: a + derivative_only(a * poison), params)
 
 
@@ -77,13 +77,14 @@ def _by_columns(params: Params, rows: Rows, ridge: Array, factor: Factor) -> Out
     return at_optimum(problem, theta)
 
 
-def _by_rows(outputs: Outputs, rows: Rows, terms: Terms) -> Outputs:
+def _by_rows(outputs: Outputs, rows: Rows, terms: Terms, where: Any) -> Outputs:
     def wide() -> Outputs:
         params, rss, _ = fit_wide(rows.with_y_in_columns(), terms)
         return jax.tree.map(lambda new, old: new.reshape(old.shape), (params, rss), outputs)
 
-    return replace_if(rows.wide or rows.count() < rows.X.shape[1] + terms.intercept, wide, outputs)
+    few = rows.wide or rows.count() < rows.X.shape[1] + terms.intercept
+    return replace_if(few & where, wide, outputs)
 
 
-def _is_not_unique(factor: Factor) -> Array:
-    return factor.rank < len(factor.slopes) + factor.frame.intercept_gain
+def is_unique(factor: Factor) -> Array:
+    return factor.rank >= len(factor.slopes) + factor.frame.intercept_gain

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg.linalg.backend import eigh, namespace
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import length, reciprocal
 
@@ -32,13 +33,12 @@ class Hessian(NamedTuple):
 
     def steepest_direction(self) -> Array:
         """The eigenvector of the largest eigenvalue."""
-        frame = self.factor.frame
-        root = jnp.pad(self.factor.root, ((1, 0), (1, 0))).at[0, 0].set(frame.intercept_gain)
-        if not self.scaled:
-            root = root.at[:, 1:].multiply(reciprocal(frame.x_gain)).at[0, 1:].set(frame.x_mean)
-            root *= reciprocal(abs(root).max())  # so that its square cannot overflow
-        root = jnp.where(jnp.isfinite(root), root, 0)  # LAPACK can hang on inf
-        direction = jnp.linalg.eigh(root @ root.T, symmetrize_input=False)[1][:, -1] @ root
+        frame, root, xp = self.factor.frame, self.factor.root, namespace(self.factor.root)
+        first = xp.hstack([frame.intercept_gain, frame.x_mean * (not self.scaled)])
+        rest = root if self.scaled else root * reciprocal(frame.x_gain)
+        root = xp.vstack([first, xp.concat([0 * rest[:, :1], rest], axis=1)])
+        root *= reciprocal(abs(root).max())  # so that its square cannot overflow
+        direction = eigh(root @ root.T)[1][:, -1] @ root
         return direction * reciprocal(length(direction))
 
     def smallest_eigenvalue_bound(self) -> Array:

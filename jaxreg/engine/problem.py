@@ -44,6 +44,7 @@ class Problem(ABC):
     factor: Factor
     bulk: Bulk
     scaled: bool
+    steepest: Array | None = None  # the Hessian's steepest direction, if it is known already
 
     def objective(
         self, theta: Array, batch: Batch | None = None, loss: Loss | None = None
@@ -91,7 +92,7 @@ class Problem(ABC):
 
     def largest_curvature(self) -> Array:
         # The factor gives the direction, and autodiff the curvature along it.
-        direction = self.hessian.steepest_direction()
+        direction = self.hessian.steepest_direction() if self.steepest is None else self.steepest
         vector = jnp.zeros_like(in_columns(self.theta(None))).at[:, 0].set(direction)
         return (vector * self.rss_hessian_times(vector)).sum()
 

@@ -1,13 +1,15 @@
 """All that defines a problem, in a form that passes from one compiled program to the next."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg.engine.boundary import Data
 from jaxreg.engine.bulk import Bulk, bulk_of
 from jaxreg.engine.custom_problem import custom_problem
+from jaxreg.engine.hessian import Hessian
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.rss_problem import rss_problem
 from jaxreg.linalg.factor import Factor
@@ -30,11 +32,14 @@ class Task(NamedTuple):
     factor: Factor
     bulk: Bulk
     x_is_centred: bool
+    steepest: Any = None
 
     def problem(self) -> Problem:
         shared = (self.rows, self.terms.ridge, self.factor)
         if self.loss is rss:
-            return rss_problem(*shared, self.bulk, scale=self.scale, x_is_centred=self.x_is_centred)
+            centred = self.x_is_centred
+            problem = rss_problem(*shared, self.bulk, scale=self.scale, x_is_centred=centred)
+            return replace(problem, steepest=self.steepest)
         return custom_problem(self.loss, *shared, self.bulk, scale=self.scale)
 
     def differentiable_problem(self) -> Problem:
@@ -43,14 +48,19 @@ class Task(NamedTuple):
 
 def set_task(data: Data, terms: Terms, *, loss: Loss, scale: bool, padded: bool = False) -> Task:
     """Make the passes over the data that come before the first step."""
-    rows, centred = data.rows, False
+    rows, centred, steepest = data.rows, False, None
+    terms = terms._replace(own_units=False)  # see `shortest`
     factor, bulk = data.compute(_survey, rows, terms)
     if data.on_host:  # copy `X` once, to where each stretch of the run can read it in place
         centred = is_centred(loss, scale)
         origin = np.asarray(factor.frame.x_mean) if centred else 0
         rows = rows._replace(X=subtract(np.asarray(rows.X), origin))
         rows = _pad(rows) if padded else rows
-    return Task(rows, terms, loss, bool(scale), factor, bulk, x_is_centred=centred)
+        if not rows.with_y_in_columns().many:  # NumPy finds it sooner than XLA compiles the search
+            steepest = data.compute(Hessian.steepest_direction, Hessian(factor, bool(scale)))
+    return Task(
+        rows, terms, loss, bool(scale), factor, bulk, x_is_centred=centred, steepest=steepest
+    )
 
 
 def is_centred(loss: Loss, scale: bool) -> bool:

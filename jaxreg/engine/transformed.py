@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.engine.boundary import Data
-from jaxreg.engine.derivatives import at_optimum, for_few_rows, nan_if_elsewhere
+from jaxreg.engine.derivatives import at_optimum, for_few_rows, is_unique, nan_if_elsewhere
 from jaxreg.engine.descent import Loop, report, start
 from jaxreg.engine.history import check_length, empty_log, history_of, recorded
 from jaxreg.engine.problem import Problem
@@ -81,7 +81,9 @@ def _at_optimum(task: Task, descended: Problem, theta: Array) -> tuple[Params, A
     scaled = task._replace(scale=True).differentiable_problem()
     theta = theta if task.scale else scaled.theta(descended.params(theta))
     outputs = at_optimum(scaled, theta)
-    params, total = for_few_rows(outputs, task.rows, task.terms) if task.loss is rss else outputs
+    if task.loss is rss:
+        outputs = for_few_rows(outputs, task.rows, task.terms, where=is_unique(task.factor))
+    params, total = outputs
     return nan_if_elsewhere(params, task.factor, theta), total
 
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.tracing import any_member, is_traced, select, this_member
+from jaxreg.tracing import any_member, compiled, in_float64, is_traced, select, this_member
 
 T = TypeVar("T")
 Linear = Callable[[Any], Any]
@@ -96,13 +96,19 @@ def svd(matrix: Any) -> tuple[Any, Any, Any]:
 
 def graded_svd(matrix: Any) -> tuple[Any, Any]:
     """`s` and `Vt` by QR iteration: slower, but accurate if the columns fall steeply in size."""
-    if namespace(matrix) is jnp:
-        algorithm = jax.lax.linalg.SvdAlgorithm.QR
-        _, s, Vt = jax.lax.linalg.svd(_finite(matrix), full_matrices=False, algorithm=algorithm)
-        return s, Vt
-    from scipy.linalg import svd  # here, since it takes longer to import than most fits take
+    return (
+        _by_qr_iteration(matrix)
+        if namespace(matrix) is jnp
+        else in_float64(_by_qr_iteration, matrix)
+    )
 
-    return svd(_finite(matrix), full_matrices=False, lapack_driver="gesvd")[1:]
+
+@compiled
+def _by_qr_iteration(matrix: Any) -> tuple[Any, Any]:
+    """NumPy has none."""
+    algorithm = jax.lax.linalg.SvdAlgorithm.QR
+    _, s, Vt = jax.lax.linalg.svd(_finite(matrix), full_matrices=False, algorithm=algorithm)
+    return s, Vt
 
 
 def eigh(matrix: Any) -> tuple[Any, Any]:

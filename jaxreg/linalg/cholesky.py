@@ -3,13 +3,12 @@
 import operator
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.linalg.backend import by_platform, cholesky, namespace, sums
 from jaxreg.linalg.factor import Factor, magnified, triangular_factor
-from jaxreg.linalg.rows import MANY_COLUMNS, Rows, fold, weighted_columns
+from jaxreg.linalg.rows import Rows, fold, weighted_columns
 from jaxreg.linalg.survey import Survey, Terms, survey_of
 
 MAX_NOISE_SHARE = 0.01  # of any direction's variance that rounding the data may account for
@@ -24,8 +23,8 @@ def cholesky_factor(
     `correlation` is that of `X` with `[X, y]`, and `rounding` its relative error.
     """
     xp, d = namespace(correlation), len(correlation)
-    diagonal = (survey.spread * survey.gain)[:d] ** 2 + survey.penalty**2 + (survey.gain[:d] == 0)
-    root, whiten = cholesky(xp.where(xp.eye(d, dtype=bool), diagonal, correlation[:, :d]))
+    added = survey.penalty**2 + (survey.frame.x_gain == 0)  # a constant column is held at 0
+    root, whiten = cholesky(correlation[:, :d] + xp.where(xp.eye(d, dtype=bool), added, 0))
     error = rounding * inverse_row_lengths((whiten**2).sum(1))
     trusted = magnified(rounding / limit + survey.noise**2 / MAX_NOISE_SHARE, whiten) <= 1
     return trusted, triangular_factor(survey, root, whiten, whiten.T @ correlation[:, d:], error)
@@ -38,7 +37,7 @@ def correlate(rows: Rows, origin: Any, terms: Terms) -> tuple[Any, Survey, Any]:
     moments = gram[:, 1:] * (1 / total)
     offset, square = moments[0] * float(terms.intercept), xp.diagonal(moments, -1)
     variance = xp.maximum(square - offset * offset, 0)
-    survey = survey_of(total, origin, offset, xp.sqrt(variance), terms)
+    survey = survey_of(total, origin, offset, xp.sqrt(variance), rows.count(), terms)
     gain, mean = survey.gain, origin + offset
     correlation = gain[:d, None] * (moments[1 : 1 + d] - offset[:d, None] * offset) * gain
 
@@ -86,21 +85,9 @@ def _gram(block: Rows, origin: Any) -> Any:
     return _by_product(block, origin)
 
 
-def products(columns: Any) -> Any:
-    """`columns.T @ columns`."""
-    if namespace(columns) is np or columns.shape[1] <= MANY_COLUMNS:
-        return columns.T @ columns
-    return by_platform(columns, cpu=_transposing_first, other=lambda a: a.T @ a)
-
-
-def _transposing_first(columns: Any) -> Any:
-    """With many columns, XLA's faster product repays really transposing them."""
-    transposed = jax.lax.optimization_barrier(columns.T)
-    return transposed @ transposed.T
-
-
 def _by_product(block: Rows, origin: Any) -> Any:
-    return products(weighted_columns(block, origin))
+    columns = weighted_columns(block, origin)
+    return columns.T @ columns
 
 
 def _by_sums(block: Rows, origin: Any) -> Any:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.linalg.backend import namespace, replace_if
-from jaxreg.linalg.cholesky import products
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.qr import rounding_noise
 from jaxreg.linalg.row_space import RowSpace
@@ -91,7 +90,7 @@ def _as_rows(space: RowSpace) -> Rows:
 def _products(block: Rows, vectors: Any) -> tuple[Any, Any]:
     Z, y, _ = _counted(block)
     columns = Z if vectors is None else Z @ vectors
-    return products(columns), (y[:, 1:].T @ columns).T
+    return columns.T @ columns, (y[:, 1:].T @ columns).T
 
 
 def _counted(block: Rows) -> Rows:

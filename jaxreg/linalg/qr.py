@@ -49,10 +49,10 @@ def determined(singular: Any, our_noise: Any, data_noise: Any) -> Any:
     are real, and are kept for as long as the SVD can tell them from 0.
     """
     xp, above = namespace(singular), singular - data_noise
-    near = ((above > our_noise) & (above < GAP * our_noise)).astype(singular.dtype)
-    near_count, _ = sums(near, singular)
+    in_noise, in_gap = (above <= our_noise), (above < GAP * our_noise)
+    below, near = sums(in_noise.astype(singular.dtype), in_gap.astype(singular.dtype))
     resolution = SVD_ROUNDINGS * float(np.finfo(singular.dtype).eps) * singular[0]
-    return above > xp.where(near_count >= SMOOTH, resolution, our_noise)
+    return above > xp.where(near - below >= SMOOTH, resolution, our_noise)
 
 
 def is_drowned(lengths: Any, noise: Any, needed: Any) -> Any:
@@ -70,8 +70,7 @@ def factor_of_triangle(R: Any, origin: Any, count: Any, terms: Terms) -> Factor:
     data = R[:, 1:] * (1 / R[0, 0])
     offset = data[0] * float(terms.intercept)
     data = data[1:] if terms.intercept and len(R) > 1 else data - offset
-    few_rows = count <= len(terms.precision)
-    survey = survey_of(R[0, 0] ** 2, origin, offset, column_lengths(data), terms, few_rows)
+    survey = survey_of(R[0, 0] ** 2, origin, offset, column_lengths(data), count, terms)
     return qr_factor(data * survey.gain, survey, count)
 
 
@@ -121,10 +120,10 @@ def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:
     slopes = whiten @ ((s * inverse)[:, None] * projected if thin else projected)
 
     sound = xp.isfinite(sum(sums(survey.spread * survey.gain, survey.offset * survey.gain)))
-    if (few_rows := count <= d) is not False:
+    if (count <= d) is not False:
         needed = count - frame.intercept_gain
         drowned = is_drowned((survey.spread * survey.gain)[:d], our_noise, needed)
-        sound &= ~(few_rows & (rank < count) & drowned)
+        sound &= ~(survey.common_scale & (rank < count) & drowned)
     return Factor(
         survey=survey,
         sound=sound,

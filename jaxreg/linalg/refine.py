@@ -97,7 +97,7 @@ def _plain_step(rows: Rows, factor: Factor) -> Factor:
     penalty = factor.survey.penalty[:, None] ** 2
     downhill = by_column - penalty * factor.slopes
     # After QR, a step would only add rounding.
-    step = namespace(downhill).where(factor.by_cholesky, factor.solve_slopes(downhill), 0)
+    step = factor.solve_slopes(downhill * factor.by_cholesky)
     fall = (step * (downhill + penalty * (2 * factor.slopes + step))).sum(0)
     return factor._replace(
         slopes=factor.slopes + step, unexplained=(by_residual - fall).clip(min=0)

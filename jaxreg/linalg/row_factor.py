@@ -32,11 +32,14 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
     K = Z @ Z.T + space.diagonal() + space.fill * space.level * space.level.T
     whiten, diagonal = cholesky(K)[1], xp.diagonal(K)
 
-    # The singular value that rounding, of the data or of ours, can make of 0.
-    squares, all_columns = sums(space.data_noise(terms) ** 2, space.spread**2)
-    data_noise, column = xp.sqrt(squares / space.count), xp.sqrt(all_columns / d)
-    noise = data_noise + rounding_noise(space.count, column)
-    held, eps = space.ridge > noise * noise, float(np.finfo(Z.dtype).eps)
+    # The eigenvalue that rounding, of the data or of ours, can make of 0.
+    eps, unit_noise = (
+        float(np.finfo(Z.dtype).eps),
+        rounding_noise(space.count, np.ones((), Z.dtype)),
+    )
+    data_squares, squares = sums(space.data_noise(terms) ** 2, space.spread**2)
+    noise = data_squares / space.count + unit_noise**2 * squares / d
+    held = space.ridge > noise
     fast = RowFactor(
         whiten=whiten,
         by_cholesky=np.True_,
@@ -53,14 +56,15 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
         factor = fast._replace(
             whiten=whiten,
             by_cholesky=np.False_,
-            slopes=Q[:d] @ (whiten.T @ space.target),
+            slopes=(Q @ (whiten.T @ space.target))[:d],
             error=eps * xp.sqrt(magnified(diagonal, whiten)),
         )
-        independent = held | (noise * noise * (whiten * whiten).sum() <= MAX_NOISE_SHARE)
-        return replace_if(~independent, lambda: by_svd(Q[:d], R), factor)
+        independent = held | (noise * (whiten * whiten).sum() <= MAX_NOISE_SHARE)
+        return replace_if(~independent, lambda: by_svd(Q, R), factor)
 
     def by_svd(Q: Any, R: Any) -> RowFactor:
         U, s, Vt = svd(R)
+        data_noise, column = xp.sqrt(data_squares / space.count), xp.sqrt(squares / d)
         our_noise = rounding_noise(space.count, column, largest=s[0], side=n)
         keep = determined(s, our_noise, data_noise)
         inverse = 1 / xp.where(keep, s, np.inf)
@@ -72,11 +76,13 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
         return RowFactor(
             whiten=whiten,
             by_cholesky=np.False_,
-            slopes=xp.where(drowned, np.nan, Q @ (U @ (whiten.T @ space.target))),
+            slopes=xp.where(
+                drowned, np.nan, (Q @ (U @ (inverse[:, None] * (Vt @ space.target))))[:d]
+            ),
             rank=(space.count - lost).astype(np.int32),
             dependent=lost > 0,
             error=eps * s[0] * xp.sqrt(trace),
         )
 
-    harm = eps * diagonal / half_the_digits(Z.dtype, n) + noise * noise / MAX_NOISE_SHARE
+    harm = eps * diagonal / half_the_digits(Z.dtype, n) + noise / MAX_NOISE_SHARE
     return replace_if(~(magnified(harm, whiten) <= 1), by_qr, fast)

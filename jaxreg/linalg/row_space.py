@@ -2,6 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from jaxreg.linalg import doubled
 from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.rows import Rows
@@ -88,8 +92,24 @@ def with_weight(rows: Rows) -> Rows:
         return rows
     xp = namespace(rows.X)
     if not rows.wide:
-        rows = rows.take(xp.argsort(rows.weights == 0, stable=True)[: rows.X.shape[1]])
+        index = _first_true(rows.weights > 0, rows.X.shape[1])
+        rows = rows.take(xp.maximum(index, 0))
+        rows = rows._replace(weights=xp.where(index < 0, 0, rows.weights))
     return rows._replace(weights=xp.where(rows.weights == 0, 0, rows.weights))
+
+
+def _first_true(flags: Any, count: int) -> Any:
+    """Their indexes, and -1 for any that are lacking."""
+    if namespace(flags) is np:
+        return np.r_[np.flatnonzero(flags), np.full(count, -1)][:count]
+    places = jnp.arange(len(flags))
+
+    def find(last: Any, _: None) -> tuple[Any, Any]:
+        found = places.min(where=flags & (places > last), initial=len(flags))
+        return found, jnp.where(found < len(flags), found, -1)
+
+    # One at a time, since a sort would gather sharded rows on each device.
+    return jax.lax.scan(find, places[0] - 1, length=count)[1]
 
 
 def _centre(values: Any, weights: Any, intercept: bool) -> tuple[Any, Any]:

@@ -62,6 +62,8 @@ class Rows(NamedTuple):
 def join(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
+    if any(part.weights is not None for part in parts):
+        parts = [Rows(X, y, np.ones(len(X)) if w is None else w) for X, y, w in parts]
     return Rows(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts)))
 
 

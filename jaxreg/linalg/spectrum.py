@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.linalg.backend import eigh, graded_svd, namespace, replace_if, svd
-from jaxreg.linalg.cholesky import MAX_NOISE_SHARE, half_the_digits, products
+from jaxreg.linalg.cholesky import MAX_NOISE_SHARE, half_the_digits
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.qr import determined, is_drowned, rounding_noise
@@ -54,7 +54,7 @@ def of_rows(space: RowSpace, terms: Terms) -> tuple[Spectrum, Any]:
     """The spectrum of `Z @ Z.T` with its filling, and `Z.T @ vectors`."""
     Z, xp, (n, d) = space.Z, namespace(space.Z), space.Z.shape
     filling = xp.concat([xp.sqrt(space.diagonal()), space.fill**0.5 * space.level], axis=1)
-    trusted, fast = by_eigenvalues(products(Z.T) + filling @ filling.T, space, terms)
+    trusted, fast = by_eigenvalues(Z @ Z.T + filling @ filling.T, space, terms)
 
     def careful() -> tuple[Spectrum, Any]:
         U, s, Vt = svd(xp.concat([Z, filling], axis=1))

@@ -15,6 +15,16 @@ class Terms(NamedTuple):
     ridge: Any
     intercept: bool
     precision: Any  # the machine epsilon that each column of X came with
+    own_units: bool = True  # whether few rows with no ridge get the shortest solution in those
+
+    def common_scale(self, count: Any) -> Any:
+        """Whether `count` rows call for one scale for all of `X`.
+
+        On it, a ridge is a multiple of the identity, and the shortest solution is also the shortest
+        in the data's own units.
+        """
+        few_rows = count <= len(self.precision)
+        return few_rows if few_rows is False or self.own_units else few_rows & (self.ridge > 0)
 
     def rounding(self) -> Any:
         """How far rounding may have moved each column, as a fraction of its values.
@@ -42,21 +52,17 @@ class Survey(NamedTuple):
 
 
 def survey_of(
-    total: Any, origin: Any, offset: Any, spread: Any, terms: Terms, few_rows: Any = False
+    total: Any, origin: Any, offset: Any, spread: Any, count: Any, terms: Terms
 ) -> Survey:
-    """Counting the ridge as spread keeps the Hessian's diagonal at 1.
-
-    With `few_rows`, `X` gets one common scale, on which the shortest solution is also the shortest
-    in the data's own units.
-    """
+    """Counting the ridge as spread keeps the Hessian's diagonal at 1."""
     xp, d, mean = namespace(spread), len(terms.precision), origin + offset
     in_x, eps = np.arange(len(mean)) < d, np.finfo(mean.dtype).eps
     rounding = xp.concat([terms.rounding(), np.full(len(mean) - d, eps)])
     ridge_spread, scale = xp.sqrt(terms.ridge / total), spread
-    if few_rows is not False:
+    if (common_scale := terms.common_scale(count)) is not False:
         varies = in_x & ~is_constant(spread, mean, rounding)
         common = length(xp.where(varies, spread, 0)) / d**0.5
-        scale = xp.where(few_rows & xp.where(terms.ridge > 0, in_x, varies), common, spread)
+        scale = xp.where(common_scale & xp.where(terms.ridge > 0, in_x, varies), common, spread)
 
     scale = xp.hypot(scale, xp.where(in_x, ridge_spread, 0))
     if_constant = xp.where(in_x, np.inf, xp.where(mean == 0, 1, abs(mean)))
@@ -70,7 +76,7 @@ def survey_of(
         gain=gain,
         penalty=ridge_spread * gain[:d],
         noise=(rounding * (abs(mean) * gain + 0.5))[:d],
-        common_scale=xp.asarray(few_rows),
+        common_scale=xp.asarray(common_scale),
         frame=Frame(mean[:d], gain[:d], mean[d:], 1 / gain[d:], intercept),
     )
 
@@ -89,7 +95,7 @@ def survey_rows(rows: Rows, terms: Terms) -> Survey:
     origin = mean(columns)
     offset = mean(columns - origin)
     spread = column_lengths(_centred(rows, origin, offset, total))
-    return survey_of(total, origin, offset, spread, terms, rows.count() <= rows.X.shape[1])
+    return survey_of(total, origin, offset, spread, rows.count(), terms)
 
 
 def is_constant(spread: Any, mean: Any, rounding: Any = None) -> Any:

@@ -12,6 +12,7 @@ from jaxreg.engine.history import HistoryOption
 from jaxreg.engine.inputs import as_number, as_rows
 from jaxreg.engine.objective import Objective
 from jaxreg.engine.rules import Rule
+from jaxreg.engine.shortest import AlongGradients
 from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.linalg.frame import length, reciprocal
 from jaxreg.loss import Loss, Params, rss
@@ -71,7 +72,7 @@ def gradient_descent(
 
     try:
         return minimise(
-            rule,
+            AlongGradients(rule),
             X,
             y,
             scale=scale,

@@ -25,6 +25,7 @@ from jaxreg.engine.inputs import as_count
 from jaxreg.engine.objective import Objective
 from jaxreg.engine.problem import Batch, Problem
 from jaxreg.engine.rules import CheckedRule, Rule, checked
+from jaxreg.engine.shortest import AlongGradients, shortest_in_own_units
 from jaxreg.engine.solution import Solution
 from jaxreg.engine.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
 from jaxreg.engine.stretches import run_in_stretches
@@ -132,6 +133,8 @@ def minimise(
         solution = run_transformed(loop, task, data, init, throw=bool(throw))
     else:
         solution = run_in_stretches(loop, task, data, init)
+    if isinstance(rule, AlongGradients) and is_centred(loss, scale) and init is None:
+        solution = shortest_in_own_units(solution, data, terms)
 
     solution = data.deliver(solution, options=(loop, terms.ridge), throw=throw)
     if throw and not is_traced(solution.status) and not solution.ok:

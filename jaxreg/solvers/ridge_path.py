@@ -43,7 +43,7 @@ def ridge_path(
 
     >>> path = ridge_path([0, 1, 2, 3], [0, 2, 1, 3], [0.1, 1, 10])
     >>> print(path.best_ridge, path.leave_one_out.round(2))
-    1.0 [1.66 1.63 1.9 ]
+    0.1 [1.36 1.58 2.05]
     """
     data = admit(X, y, weights, recentre=intercept)
     ridges = data.cast(as_ridges(ridges))

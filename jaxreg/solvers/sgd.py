@@ -14,6 +14,7 @@ from jaxreg.engine.history import HistoryOption
 from jaxreg.engine.inputs import as_count, as_number, as_rows
 from jaxreg.engine.objective import Objective
 from jaxreg.engine.rules import Rule
+from jaxreg.engine.shortest import AlongGradients
 from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, Params, rss
@@ -93,7 +94,7 @@ def sgd(
 
     try:
         return minimise(
-            rule,
+            AlongGradients(rule),
             X,
             given.y,
             key=key,

@@ -16,6 +16,7 @@ from jaxreg.arrays import ArrayLike, WithDtypes, column_dtypes
 from jaxreg.engine import inputs
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.problem import in_columns
+from jaxreg.engine.shortest import shorten
 from jaxreg.engine.task import Task, set_task
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.frame import Frame
@@ -56,6 +57,9 @@ def analyse(
     if not len(values) or values[0] <= 1e-14 * values[-1]:
         remedy = "drop nearly collinear columns" if scale else "set scale=True"
         raise JaxregError(f"the Hessian's condition number is over 1e14, past measuring; {remedy}")
+    if scale and data.rows.count() <= len(back) - 1 and best.rank < len(back) - 1 + intercept:
+        with np.errstate(all="ignore"):  # as the descents report their coefficients
+            back = np.vstack(shorten(Params(back[0], back[1:]), 0, data.rows, task.terms))
     optimum = vectors.T @ -gradient / values[:, None]
     return Quadratic(hessian, values, vectors, optimum, start, back @ vectors, problem)
 

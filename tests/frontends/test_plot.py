@@ -5,7 +5,18 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from jaxreg import JaxregError, Params, fit, gradient_descent, huber, least_squares, plot, theory
+from jaxreg import (
+    JaxregError,
+    Params,
+    datasets,
+    fit,
+    gradient_descent,
+    huber,
+    least_squares,
+    plot,
+    ridge_path,
+    theory,
+)
 from tests.oracles import by_length, sgd, startups
 
 X, Y = by_length(*startups())
@@ -28,6 +39,19 @@ def style_is_untouched():
 def labels(ax):
     ax.figure.canvas.draw()
     return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_a_ridge_path_shows_each_coefficient_and_marks_the_best_ridge():
+    X, y, _ = datasets.make_problem(30, 9, noise=3)
+    path = ridge_path(X, np.c_[-y, y], [10, 0, 1, 100])
+    left, right = plot.ridge_path(path, [f"${j}$" for j in range(9)], target=1)
+    drawn = sorted(line.get_ydata()[0] for line in left.lines[:-1])
+    np.testing.assert_allclose(drawn, np.sort(least_squares(X, y).coef))
+    np.testing.assert_allclose(right.lines[0].get_ydata(), path.leave_one_out[[1, 2, 0, 3], 1])
+    assert right.lines[1].get_xdata()[0] == path.best_ridge[1]
+    assert not any(text.get_parse_math() for text in left.get_legend().get_texts())
+    with pytest.raises(JaxregError, match="names has 1 entries"):
+        plot.ridge_path(path, ["a"])
 
 
 def test_lines_draws_each_fit_on_the_axes_given_and_keeps_names_as_text():

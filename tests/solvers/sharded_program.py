@@ -33,6 +33,11 @@ for axis_type in (AxisType.Explicit, AxisType.Auto):
         assert largest_message(program.as_text()) < 100, solver
         np.testing.assert_allclose(program(Xs, ys, weights=ws).coef, expected, rtol=1e-9)
     np.testing.assert_allclose(jaxreg.least_squares(Xs, ys, weights=ws).coef, expected, rtol=1e-12)
+    path = jaxreg.ridge_path(Xs, ys, [0.0, 1.0], weights=ws)
+    np.testing.assert_allclose(path.params.coef[0], expected, rtol=1e-9)
+    with jax.set_mesh(rows.mesh):  # the intercept rises as all of y does
+        by_y = jax.grad(lambda X, y, w: jaxreg.least_squares(X, y, weights=w).intercept, 1)
+        np.testing.assert_allclose(np.asarray(jax.jit(by_y)(Xs, ys, ws)).sum(), 1)
     fit = jaxreg.sgd(Xs, ys, weights=ws, key=jax.random.key(0))
     np.testing.assert_allclose(fit.coef, expected, rtol=1e-2)
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import jaxreg
-from jaxreg import gradient_descent, least_squares, tracing
+from jaxreg import gradient_descent, least_squares, programs
 from tests.oracles import ROOT, exact_fit, flat, sgd, tame
 
 
@@ -62,19 +62,20 @@ def test_padding_changes_no_step_of_sgd(n, sampling):
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's /proc")
-def test_programs_are_dropped_once_there_are_many(monkeypatch):
+def test_only_the_most_recent_programs_are_kept(monkeypatch):
     def maps():
         return Path("/proc/self/maps").read_bytes().count(b"\n")
 
-    monkeypatch.setattr(tracing, "MAX_PROGRAMS", 2)
+    monkeypatch.setattr(programs, "MAX_PROGRAMS", 2)
     counts = []
-    for n in range(3, 9):
+    for n in range(3, 8):
         X, y = (jax.device_put(np.float32(a)) for a in tame(n, 70)[:2])
         assert least_squares(X, y).rank == n
         counts.append(maps())
-    one_program = abs(counts[-1] - counts[-2])
-    assert one_program > 20
-    assert max(counts[-2:]) < max(counts[2:4]) + one_program / 2
+    assert counts[-1] - counts[1] < 100  # each of these programs has about 200
+    with compilations() as names:
+        least_squares(X, y)
+    assert names == []
 
 
 def lowered_for(platform, function, *shapes):

@@ -27,7 +27,9 @@ def test_a_small_ridge_keeps_every_direction_and_the_rss_falls_with_it(shape):
     for ridge, fit in zip(ridges[:4], fits):
         assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-2
     totals = np.array([fit.rss for fit in fits])
-    assert (np.diff(totals) <= 1e-5 * len(y) * y.var()).all(), totals
+    assert (np.diff(totals[:6]) < 0).all(), totals
+    # The last two ridges are under float32's rounding, which then decides among the best fits.
+    assert (totals[6:] < totals[4]).all(), totals
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 20)])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
-from jaxreg import JaxregError, gradient_descent, least_squares, least_squares_from_chunks
+from jaxreg import JaxregError, gradient_descent, least_squares, least_squares_from_chunks, theory
 from tests.oracles import by_svd, digits, distance, exact_fit, flat, sgd, tame
 
 
@@ -28,6 +28,23 @@ def benign_overfitting():
 def test_the_answer_is_numpys(solver, tolerance):
     X, y = benign_overfitting()
     assert distance(solver(X, y, intercept=False).coef, np.linalg.pinv(X) @ y) < tolerance
+
+
+def test_a_descents_history_and_its_prediction_are_of_the_shortest_coefficients_too():
+    X, y, _ = tame(5, 8)
+    Y = np.c_[y, -y]
+    run = gradient_descent(X, Y, history=True)
+    predicted = theory.analyse(X, Y).iterate(np.arange(run.steps + 1))
+    for ours, last, theirs in zip(run.history.params, run.params, predicted):
+        np.testing.assert_allclose(ours[-1], last, rtol=1e-12)
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_an_unfinished_descent_has_the_derivatives_of_its_shortened_steps(x64):
+    X, y, _ = tame(4, 6)
+    few_steps = jax.jit(lambda X: gradient_descent(X, y, max_steps=3, throw=False).params)
+    check_grads(few_steps, (jnp.asarray(X),), order=1, eps=1e-6)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -74,6 +91,7 @@ def test_a_column_in_units_that_drown_the_others_is_an_error(solver):
         (least_squares, 20, 1e-6),
         pytest.param(least_squares, 40, 0.0, marks=pytest.mark.slow),
         pytest.param(gradient_descent, 40, 1e-6, marks=pytest.mark.slow),
+        pytest.param(gradient_descent, 40, 0.0, marks=pytest.mark.slow),
     ],
 )
 def test_masked_rows_give_the_derivatives_of_deleted_rows(solver, n, ridge):

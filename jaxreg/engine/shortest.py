@@ -1,0 +1,71 @@
+"""Move a descent on wide data to the solution that is shortest in the data's own units.
+
+Steps along the gradient keep to the shortest solution on the columns that they descend, which are
+standardised. Descending on one common scale instead would crawl whenever the units differ. So the
+coefficients afterwards lose the part that changes no fitted value.
+"""
+
+from typing import Any, NamedTuple
+
+from jaxreg.engine.boundary import Data
+from jaxreg.engine.derivatives import for_few_rows
+from jaxreg.engine.objective import Objective
+from jaxreg.engine.rules import Rule
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.linalg.backend import namespace, replace_if
+from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.survey import Terms
+from jaxreg.linalg.wide import fit_wide
+from jaxreg.loss import Params
+from jaxreg.tracing import is_traced, to_numpy
+
+
+class AlongGradients(NamedTuple):
+    """Marks a rule whose steps are sums of gradients. Others may choose a solution on purpose."""
+
+    rule: Rule
+
+    def init(self, loss: Objective, params: Any) -> Any:
+        return self.rule.init(loss, params)
+
+    def step(self, loss: Objective, params: Any, state: Any) -> tuple[Any, Any]:
+        return self.rule.step(loss, params, state)
+
+
+def shortest_in_own_units(solution: Solution, data: Data, terms: Terms) -> Solution:
+    """For a run from zero on `rss`. With more rows than columns, or a ridge, it changes nothing."""
+    rows, rank = data.rows, solution.rank
+    unique = not is_traced(rank) and int(rank) == rows.X.shape[1] + terms.intercept
+    if unique or (rows.weights is None and not rows.wide):
+        return solution
+    solution = to_numpy(solution) if data.on_host else solution
+    return data.compute(_shorten, solution, rows, terms, data.transformed)
+
+
+def shorten(params: Params, axis: int, rows: Rows, terms: Terms) -> Params:
+    """The closed form's fit to the same fitted values. `axis` is that of X's columns in `coef`."""
+    xp = namespace(rows.X)
+    moved = xp.moveaxis(params.coef, axis, 0)
+    coef, no_ridge = moved.reshape(len(moved), -1), xp.zeros_like(terms.ridge)
+    level, new = fit_wide(rows._replace(y=rows.X @ coef), terms._replace(ridge=no_ridge)).params
+    return Params(
+        intercept=params.intercept + level.reshape(moved.shape[1:]),
+        coef=xp.moveaxis(new.reshape(moved.shape), 0, axis),
+    )
+
+
+def _shorten(solution: Solution, rows: Rows, terms: Terms, transformed: bool) -> Solution:
+    xp, d = namespace(rows.X), rows.X.shape[1]
+
+    def shortened() -> Solution:
+        params, history = shorten(solution.params, 0, rows, terms), solution.history
+        if transformed:
+            params = for_few_rows((params, solution.rss), rows, terms, where=solution.ok)[0]
+        if history is not None:
+            history = history._replace(params=shorten(history.params, 1, rows, terms))
+        drowned = solution.ok & ~xp.isfinite(params.intercept).all()
+        status = xp.where(drowned, Status.NON_FINITE.value, solution.status)
+        return solution._replace(params=params, history=history, status=status)
+
+    needed = (rows.count() <= d) & (solution.rank < d + terms.intercept)
+    return replace_if(needed, shortened, solution)
