@@ -31,10 +31,11 @@ class Fits(NamedTuple):
 
 def fit_path(rows: Rows, terms: Terms, ridges: Any) -> Fits:
     """`terms` has no ridge."""
-    if rows.wide:
+    if rows.wide or rows.weights is None:
         return _fits(rows, terms, ridges)
-    few = rows.count() <= rows.X.shape[1]
     fits = _fits(rows, terms, ridges)
+    finite = namespace(ridges).isfinite(fits.params.intercept).all()  # in rows of weight 0 too
+    few = (rows.count() <= rows.X.shape[1]) & finite
     return replace_if(few, lambda: _fits(with_weight(rows), terms, ridges), fits)
 
 

@@ -19,6 +19,7 @@ from jaxreg.linalg.survey import Survey, Terms, survey_of
 GAP = 8  # times the noise
 SMOOTH = 3  # singular values within that gap, which show that there is none
 SVD_ROUNDINGS = 1.25  # of the largest singular value: about the smallest that LAPACK returns
+MAX_UNDECIDED = 0.1  # directions, in all, between those that the ridge holds and the others
 VISIBLE = 100  # times our rounding: the least that a column must be to count on a common scale
 
 
@@ -96,9 +97,26 @@ def _with_the_ridge(standardised: Any, survey: Survey, count: Any) -> Factor:
     our_noise, worst = rounding_noise(count, one), rounding_noise(count, one, side=d) + survey.noise
     harm = xp.where(diagonal > our_noise + survey.noise, 0, worst * worst)
     held = magnified(harm, whiten) <= MAX_NOISE_SHARE  # by the ridge, or else by the data
+    projected -= _made_of_rounding(projected, whiten, diagonal, standardised[:, :d], worst)
     error = xp.full(d, our_noise * xp.sqrt((whiten * whiten).sum(1).max()))
     factor = triangular_factor(survey, root, whiten, projected, error)
     return replace_if(~held, lambda: _svd_factor(R, survey, count), factor)
+
+
+def _made_of_rounding(projected: Any, whiten: Any, penalty: Any, Z: Any, noise: Any) -> Any:
+    """The part of `projected` along collinear columns, which a small ridge would magnify.
+
+    `share` has the eigenvalues `ridge / (s**2 + ridge)`. If all are near 0 or 1, its powers pick
+    out the directions that only the ridge holds. They are collinear if they move no fitted value.
+    """
+    held = penalty[:, None] * whiten
+    share = held.T @ held
+    square = share @ share
+    part = square @ (square @ projected)
+    slopes = whiten @ part
+    apart = (held * held - share * share).sum() < MAX_UNDECIDED
+    invisible = ((Z @ slopes) ** 2).sum(0) <= ((noise[:, None] * slopes) ** 2).sum(0)
+    return namespace(part).where(apart & invisible, part, 0)
 
 
 def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:

@@ -162,6 +162,7 @@ class Model:
         dates = [f.name for f in self._features if f.reading.kind == "date"]
         bases = [f"{f.name}[{f.levels[0]}]" for f in self._features if f.has_base and f.levels[1:]]
         gaps = listed(self.missing_in or ["weights"])
+        units = "on standardised columns" if self.n_rows > len(terms) else "in their own units"
         notes = {
             f"Rows dropped for missing values: {self.n_missing:,} (in {gaps}).": self.n_missing,
             f"Rows dropped for a weight of 0: {self.n_zero_weight:,}.": self.n_zero_weight,
@@ -170,7 +171,7 @@ class Model:
             f"Counted in days since 1970: {listed(dates)}.": dates,
             f"Constant, so given no effect and no standard error: {listed(constant)}.": constant,
             f"Collinear, so given no standard error: {listed(collinear)}. The solution is not "
-            "unique; this one is the shortest on standardised columns.": collinear,
+            f"unique; this one is the shortest {units}.": collinear,
             f"Ridge {inference.ridge:g} biases the coefficients, so classical inference does not "
             "apply.": inference.ridge,
             "No degrees of freedom are left to estimate errors from.": self.n_rows

@@ -32,6 +32,13 @@ def test_a_small_ridge_keeps_every_direction_and_the_rss_falls_with_it(shape):
     assert (totals[6:] < totals[4]).all(), totals
 
 
+def test_a_small_ridge_does_not_magnify_rounding_along_exactly_collinear_columns():
+    X, y = np.eye(70)[np.arange(300) % 70], np.float32(tame(300)[1])
+    for ridge in (1e-4, 1e-6, 1e-8):
+        fit = least_squares(jnp.asarray(X), y, ridge=ridge)
+        assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-3, ridge
+
+
 @pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 20)])
 @pytest.mark.parametrize(("array", "tolerance"), [(np.asarray, 1e-13), (jnp.asarray, 1e-5)])
 def test_many_columns_or_targets_are_refined_together(n, d, k, array, tolerance):
