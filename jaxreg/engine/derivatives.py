@@ -13,9 +13,8 @@ from jax import Array
 from jaxreg.engine.problem import Linear, Problem, in_columns
 from jaxreg.engine.rss_problem import rss_problem
 from jaxreg.linalg.backend import replace_if
-from jaxreg.linalg.factor import Factor
+from jaxreg.linalg.factor import Factor, Fit
 from jaxreg.linalg.frame import length
-from jaxreg.linalg.refine import Fit
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
 from jaxreg.linalg.wide import fit_wide

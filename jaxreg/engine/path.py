@@ -11,7 +11,7 @@ from jaxreg.linalg.backend import namespace, replace_if
 from jaxreg.linalg.factorise import factorise
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.path import Path, column_products, least_ridge, tall_path, wide_path
-from jaxreg.linalg.qr import rounding_noise
+from jaxreg.linalg.rank import rounding_noise
 from jaxreg.linalg.row_space import RowSpace, row_space, with_weight
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.spectrum import Spectrum

@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg.arrays import Array
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.backend import namespace
-from jaxreg.linalg.refine import Fit
+from jaxreg.linalg.factor import Fit
 from jaxreg.loss import Params
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxreg.linalg.backend import by_platform, cholesky, namespace, sums
 from jaxreg.linalg.factor import Factor, magnified, triangular_factor
+from jaxreg.linalg.rank import MAX_NOISE_SHARE
 from jaxreg.linalg.rows import Rows, fold, weighted_columns
 from jaxreg.linalg.survey import Survey, Terms, survey_of
 
-MAX_NOISE_SHARE = 0.01  # of any direction's variance that rounding the data may account for
 TINY_BLOCK = (512, 11)  # rows and columns
 
 

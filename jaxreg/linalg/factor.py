@@ -7,6 +7,13 @@ import numpy as np
 from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.frame import Frame
 from jaxreg.linalg.survey import Survey
+from jaxreg.loss import Params
+
+
+class Fit(NamedTuple):
+    params: Params
+    rss: Any
+    rank: Any
 
 
 class Factor(NamedTuple):

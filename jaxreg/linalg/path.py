@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxreg.linalg.backend import namespace, replace_if
 from jaxreg.linalg.frame import reciprocal
-from jaxreg.linalg.qr import rounding_noise
+from jaxreg.linalg.rank import rounding_noise
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.rows import Rows, add_each, fold
 from jaxreg.linalg.spectrum import Spectrum

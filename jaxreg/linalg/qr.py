@@ -10,17 +10,17 @@ import jax
 import numpy as np
 
 from jaxreg.linalg.backend import by_platform, invert_triangle, namespace, replace_if, sums, svd
-from jaxreg.linalg.cholesky import MAX_NOISE_SHARE
 from jaxreg.linalg.factor import Factor, magnified, triangular_factor
 from jaxreg.linalg.frame import column_lengths, reciprocal
+from jaxreg.linalg.rank import (
+    MAX_NOISE_SHARE,
+    determined,
+    is_drowned,
+    made_of_rounding,
+    rounding_noise,
+)
 from jaxreg.linalg.rows import Rows, fold, weighted_columns
 from jaxreg.linalg.survey import Survey, Terms, survey_of
-
-GAP = 8  # times the noise
-SMOOTH = 3  # singular values within that gap, which show that there is none
-SVD_ROUNDINGS = 1.25  # of the largest singular value: about the smallest that LAPACK returns
-MAX_UNDECIDED = 0.1  # directions, in all, between those that the ridge holds and the others
-VISIBLE = 100  # times our rounding: the least that a column must be to count on a common scale
 
 
 def triangle(rows: Rows, origin: Any) -> Any:
@@ -30,39 +30,6 @@ def triangle(rows: Rows, origin: Any) -> Any:
 
 def merge_triangles(a: Any, b: Any) -> Any:
     return _qr(namespace(a).vstack([a, b]))
-
-
-def rounding_noise(n: Any, column: Any, largest: Any = 0, side: int = 0) -> Any:
-    """The singular value that rounding can make of 0, in `n` rows.
-
-    QR moves each column by some roundings of its length, `column`. On repeated values, as in
-    indicators, those add up with the triangle's `side`. An SVD moves all the columns by a few
-    roundings of the `largest` singular value.
-    """
-    size = (16 + n**0.5 / 8 + side / 4) * column + 4 * largest
-    return size * float(np.finfo(size.dtype).eps)
-
-
-def determined(singular: Any, our_noise: Any, data_noise: Any) -> Any:
-    """Which directions to keep: those that rounding, of the data or of ours, cannot account for.
-
-    Collinear columns leave a gap above the noise. If the values run smoothly down into it, they
-    are real, and are kept for as long as the SVD can tell them from 0.
-    """
-    xp, above = namespace(singular), singular - data_noise
-    in_noise, in_gap = (above <= our_noise), (above < GAP * our_noise)
-    below, near = sums(in_noise.astype(singular.dtype), in_gap.astype(singular.dtype))
-    resolution = SVD_ROUNDINGS * float(np.finfo(singular.dtype).eps) * singular[0]
-    return above > xp.where(near - below >= SMOOTH, resolution, our_noise)
-
-
-def is_drowned(lengths: Any, noise: Any, needed: Any) -> Any:
-    """Whether columns in huge units leave fewer than the `needed` number clear of the `noise`."""
-    visible = lengths >= VISIBLE * noise
-    seen, hidden = sums(
-        visible.astype(lengths.dtype), namespace(lengths).where(visible, 0, lengths)
-    )
-    return (hidden > 0) & (seen < needed)
 
 
 def factor_of_triangle(R: Any, origin: Any, count: Any, terms: Terms) -> Factor:
@@ -97,26 +64,10 @@ def _with_the_ridge(standardised: Any, survey: Survey, count: Any) -> Factor:
     our_noise, worst = rounding_noise(count, one), rounding_noise(count, one, side=d) + survey.noise
     harm = xp.where(diagonal > our_noise + survey.noise, 0, worst * worst)
     held = magnified(harm, whiten) <= MAX_NOISE_SHARE  # by the ridge, or else by the data
-    projected -= _made_of_rounding(projected, whiten, diagonal, standardised[:, :d], worst)
+    projected -= made_of_rounding(projected, whiten, diagonal, standardised[:, :d], worst)
     error = xp.full(d, our_noise * xp.sqrt((whiten * whiten).sum(1).max()))
     factor = triangular_factor(survey, root, whiten, projected, error)
     return replace_if(~held, lambda: _svd_factor(R, survey, count), factor)
-
-
-def _made_of_rounding(projected: Any, whiten: Any, penalty: Any, Z: Any, noise: Any) -> Any:
-    """The part of `projected` along collinear columns, which a small ridge would magnify.
-
-    `share` has the eigenvalues `ridge / (s**2 + ridge)`. If all are near 0 or 1, its powers pick
-    out the directions that only the ridge holds. They are collinear if they move no fitted value.
-    """
-    held = penalty[:, None] * whiten
-    share = held.T @ held
-    square = share @ share
-    part = square @ (square @ projected)
-    slopes = whiten @ part
-    apart = (held * held - share * share).sum() < MAX_UNDECIDED
-    invisible = ((Z @ slopes) ** 2).sum(0) <= ((noise[:, None] * slopes) ** 2).sum(0)
-    return namespace(part).where(apart & invisible, part, 0)
 
 
 def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.linalg.backend import cholesky, invert_triangle, namespace, replace_if, sums, svd
-from jaxreg.linalg.cholesky import MAX_NOISE_SHARE, half_the_digits, inverse_row_lengths
+from jaxreg.linalg.cholesky import half_the_digits, inverse_row_lengths
 from jaxreg.linalg.factor import magnified
-from jaxreg.linalg.qr import determined, is_drowned, rounding_noise
+from jaxreg.linalg.rank import MAX_NOISE_SHARE, determined, is_drowned, rounding_noise
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.survey import Terms
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.linalg.backend import eigh, graded_svd, namespace, replace_if, svd
-from jaxreg.linalg.cholesky import MAX_NOISE_SHARE, half_the_digits
+from jaxreg.linalg.cholesky import half_the_digits
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import reciprocal
-from jaxreg.linalg.qr import determined, is_drowned, rounding_noise
+from jaxreg.linalg.rank import MAX_NOISE_SHARE, determined, is_drowned, rounding_noise
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.survey import Terms
 

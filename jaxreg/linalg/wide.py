@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.linalg.backend import Linear, namespace, solve_symmetric
+from jaxreg.linalg.factor import Fit
 from jaxreg.linalg.frame import reciprocal
-from jaxreg.linalg.refine import Fit, can_double
+from jaxreg.linalg.refine import can_double
 from jaxreg.linalg.refine_wide import refine_wide
 from jaxreg.linalg.row_factor import RowFactor, factorise_rows
 from jaxreg.linalg.row_space import RowSpace, row_space, with_weight

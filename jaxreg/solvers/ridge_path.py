@@ -12,7 +12,7 @@ from jaxreg.engine.inputs import as_ridges
 from jaxreg.engine.path import Fits, fit_path
 from jaxreg.engine.solution import Solution, closed_form_solution
 from jaxreg.linalg.backend import namespace, replace_if
-from jaxreg.linalg.refine import Fit
+from jaxreg.linalg.factor import Fit
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params
