@@ -69,8 +69,8 @@ def as_floats(**values: ArrayLike) -> list[Any]:
 
 def column_dtypes(value: Any) -> Sequence[Any]:
     """Those of a table's columns, or the one of an array. A list has none."""
-    if hasattr(value, "dtype"):
-        return [value.dtype]
+    if not (hasattr(value, "columns") or isinstance(value, WithDtypes)):
+        return [getattr(value, "dtype", None)]
     if hasattr(value, "dtypes"):
         return list(value.dtypes)
     return getattr(getattr(value, "schema", None), "types", [None])  # an Arrow table

@@ -120,8 +120,9 @@ ax.legend()
 print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 
 # %% [markdown]
-# "Shortest" depends on the units. So by default jaxreg's solvers all choose the solution that is
-# shortest on standardised columns, and `rank` tells you that there was a choice.
+# "Shortest" depends on the units. With no more rows than columns, jaxreg's closed form and its
+# default descents choose the shortest in the units given, as here. `rank` tells you that there was
+# a choice.
 #
 # ## Exercises
 #

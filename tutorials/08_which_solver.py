@@ -31,7 +31,6 @@ import numpy as np
 import jaxreg
 from jaxreg.datasets import make_problem
 
-print("Running on:", jax.devices()[0].device_kind)
 key = jax.random.key(0)
 solvers = {
     "closed form": jaxreg.least_squares,
@@ -56,7 +55,8 @@ for name, solver in solvers.items():
     print(f"{name:17} first call {first:5.2f} s, later {1000 * later:5.1f} ms")
 
 # %% [markdown]
-# On a small table, compiling is all the cost. It pays off when a shape is used again and again.
+# On a small table, compiling is all of a descent's cost. It pays off when a shape is used again and
+# again. The closed form needs no `jax.grad`, so on NumPy arrays it compiles nothing.
 #
 # ## Rows and columns
 
@@ -101,7 +101,6 @@ def chunks(count, size=500_000):
         yield x, 3 + 2 * x + (rng.random(size) - 0.5)
 
 
-jaxreg.least_squares_from_chunks(chunks(1))  # compile first
 start = time.perf_counter()
 line = jaxreg.least_squares_from_chunks(chunks(40))
 per_row = (time.perf_counter() - start) / 20_000_000
@@ -114,10 +113,12 @@ print(f"{per_row * 1e9:.0f} ns a row with making them, so a billion take {per_ro
 #
 # ## CPU or GPU
 #
-# This lesson runs unchanged on a GPU. Expect one to help where there is much independent arithmetic
-# on data that are already there: many columns, or thousands of fits under `vmap`. Expect it to lose
-# on small tables and single-row SGD, where each tiny step waits for the last. NumPy input has to be
-# copied over first, and is computed in float64, at which most consumer cards are slow.
+# Computation follows the data, so these NumPy arrays were fitted on the CPU. To use a GPU, pass JAX
+# arrays, or run the cells inside `with jax.default_device("gpu")`. Expect one to help where there
+# is much independent arithmetic on data that are already there: many columns, or thousands of fits
+# under `vmap`. Expect it to lose on small tables and single-row SGD, where each tiny step waits for
+# the last. NumPy input has to be copied over first, and is computed in float64, at which most
+# consumer cards are slow.
 #
 # ## So, which?
 #

@@ -131,12 +131,12 @@ def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bo
     valid = True if given.weights is None else inputs.check_weights(given.weights)
 
     def narrow(values: Array) -> tuple[Array, Array | None]:
-        moved, origin = (
-            precision.narrowed(values, given.weights, dtype) if recentre else (values, None)
-        )
-        return _cast(moved, dtype, on_host), None if origin is None else _cast(
-            origin, dtype, on_host
-        )
+        origin = None
+        if recentre:
+            values, origin = precision.narrowed(values, given.weights, dtype)
+        if origin is not None:
+            origin = _cast(origin, dtype, on_host)
+        return _cast(values, dtype, on_host), origin
 
     with np.errstate(all="ignore"):  # the solver reports what is not finite
         (X, x_origin), (y, y_origin) = narrow(given.X), narrow(given.y)
@@ -157,13 +157,10 @@ def _is_float(leaf: Any) -> bool:
 
 
 def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:
-    if isinstance(value, jax.Array) and not on_host:
-        return (
-            value
-            if value.dtype == dtype and not value.weak_type
-            else on_array(_as_type, value, dtype)
-        )
-    return np.asarray(value, dtype)
+    if on_host or not isinstance(value, jax.Array):
+        return np.asarray(value, dtype)
+    ready = value.dtype == dtype and not value.weak_type
+    return value if ready else on_array(_as_type, value, dtype)
 
 
 def _as_type(value: Array, dtype: np.dtype) -> Array:

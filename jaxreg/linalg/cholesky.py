@@ -1,6 +1,5 @@
 """The fast way to a factor: the Gram matrix and Cholesky. It reports when that is not enough."""
 
-import operator
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,7 +8,7 @@ import numpy as np
 from jaxreg.linalg.backend import by_platform, cholesky, namespace, sums
 from jaxreg.linalg.factor import Factor, magnified, triangular_factor
 from jaxreg.linalg.rank import MAX_NOISE_SHARE
-from jaxreg.linalg.rows import Rows, fold, weighted_columns
+from jaxreg.linalg.rows import MANY_TARGETS, Rows, add_each, fold, weighted_columns
 from jaxreg.linalg.survey import Survey, Terms, survey_of
 
 TINY_BLOCK = (512, 11)  # rows and columns
@@ -32,14 +31,14 @@ def cholesky_factor(
 
 def correlate(rows: Rows, origin: Any, terms: Terms) -> tuple[Any, Survey, Any]:
     """The arguments of `cholesky_factor`, from one pass over the rows."""
-    gram, d = fold(_gram, operator.add, rows, origin), rows.X.shape[1]
+    (gram, squares), d = fold(_gram, add_each, rows, origin), rows.X.shape[1]
     xp, info, total = namespace(gram), np.finfo(gram.dtype), gram[0, 0]
     moments = gram[:, 1:] * (1 / total)
-    offset, square = moments[0] * float(terms.intercept), xp.diagonal(moments, -1)
+    offset, square = moments[0] * float(terms.intercept), squares[1:] * (1 / total)
     variance = xp.maximum(square - offset * offset, 0)
     survey = survey_of(total, origin, offset, xp.sqrt(variance), rows.count(), terms)
     gain, mean = survey.gain, origin + offset
-    correlation = gain[:d, None] * (moments[1 : 1 + d] - offset[:d, None] * offset) * gain
+    correlation = gain[:d, None] * (moments[1:] - offset[:d, None] * offset) * gain
 
     # Centring cancels digits. A column that seems constant may have lost all of them.
     cancelled = xp.where(gain > 0, square * gain * gain, square / (info.eps * mean**2))
@@ -77,8 +76,17 @@ def triangle_of(factor: Factor) -> np.ndarray:
     return np.sqrt(factor.total) * np.vstack([means, np.pad(centred, ((0, 0), (1, 0)))])
 
 
-def _gram(block: Rows, origin: Any) -> Any:
-    """The weighted products of all pairs of the columns `[1, X - origin, y - origin]`."""
+def products_with(columns: Any, count: int) -> tuple[Any, Any]:
+    """Those of the first `count` columns with all the columns, and of each with itself."""
+    xp = namespace(columns)
+    if columns.shape[1] - count <= max(count // 2, MANY_TARGETS):
+        gram = columns.T @ columns  # the others' products are too few to be worth leaving out
+        return gram[:count], xp.diagonal(gram)
+    return columns[:, :count].T @ columns, (columns * columns).sum(0)
+
+
+def _gram(block: Rows, origin: Any) -> tuple[Any, Any]:
+    """The weighted products of `[1, X]` with `[1, X, y]`, less the origin, and the squares."""
     n, width = len(block.X), 1 + len(origin)
     if namespace(block.X) is jnp and n <= TINY_BLOCK[0] and width <= TINY_BLOCK[1]:
         return by_platform(block, origin, cpu=_by_sums, other=_by_product)
@@ -86,8 +94,7 @@ def _gram(block: Rows, origin: Any) -> Any:
 
 
 def _by_product(block: Rows, origin: Any) -> Any:
-    columns = weighted_columns(block, origin)
-    return columns.T @ columns
+    return products_with(weighted_columns(block, origin), 1 + block.X.shape[1])
 
 
 def _by_sums(block: Rows, origin: Any) -> Any:
@@ -99,4 +106,5 @@ def _by_sums(block: Rows, origin: Any) -> Any:
     i, j = np.tril_indices(len(z))
     place = np.zeros((len(z), len(z)), np.int32)
     place[i, j] = place[j, i] = range(len(i))
-    return jnp.stack(sums(*(wz[a] * z[b] for a, b in zip(i, j))))[place]
+    gram = jnp.stack(sums(*(wz[a] * z[b] for a, b in zip(i, j))))[place]
+    return gram[: 1 + X.shape[1]], jnp.diagonal(gram)

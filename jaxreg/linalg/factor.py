@@ -23,7 +23,7 @@ class Factor(NamedTuple):
     """
 
     survey: Survey
-    sound: Any  # false if the data are not finite, or their units defeat the precision
+    sound: Any  # false if columns in huge units hide others that the rows need
     by_cholesky: Any
     root: Any  # root.T @ root is C, less the ridge if X has fewer rows than columns
     projected: Any  # root.T @ projected is the columns' covariance with the targets

@@ -9,6 +9,7 @@ from jaxreg.linalg.cholesky import (
     cholesky_factor,
     correlate,
     half_the_digits,
+    products_with,
     triangle_of,
 )
 from jaxreg.linalg.factor import Factor
@@ -43,9 +44,9 @@ def _after_a_survey(rows: Rows, terms: Terms, limit: float) -> Factor:
     """With many columns a few more passes cost little, and one survey for both compiles sooner."""
     survey, eps = survey_rows(rows, terms), float(np.finfo(rows.X.dtype).eps)
     columns = survey.standardised(rows)
-    trusted, fast = cholesky_factor((columns.T @ columns)[: rows.X.shape[1]], survey, eps, limit)
+    trusted, fast = cholesky_factor(products_with(columns, rows.X.shape[1])[0], survey, eps, limit)
     factor = replace_if(~trusted, lambda: qr_factor(columns, survey, rows.count()), fast)
-    return factor._replace(survey=survey)  # so that XLA sees that it has `columns` already
+    return factor._replace(survey=survey)  # the same, but XLA need not choose between the two
 
 
 def accurate_triangle(rows: Rows, origin: np.ndarray) -> np.ndarray:

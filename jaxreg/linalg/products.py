@@ -43,11 +43,10 @@ class Termwise(NamedTuple):
 
 def _for_each_column(left: Termwise, right: Pair, axis: int) -> Pair:
     def product(column: Pair) -> Pair:
-        high = jnp.expand_dims(column[0], 1 - axis)
-        small = jnp.tensordot(left.high, column[1], (axis, 0)) + jnp.tensordot(
-            left.low, column[0], (axis, 0)
-        )
-        return doubled.add(doubled.dot(left.high, high, axis), (small, 0))
+        high, low = column
+        small = jnp.tensordot(left.high, low, (axis, 0)) + jnp.tensordot(left.low, high, (axis, 0))
+        large = doubled.dot(left.high, jnp.expand_dims(high, 1 - axis), axis)
+        return doubled.add(large, (small, 0))
 
     high, low = jax.lax.map(product, (right[0].T, jnp.broadcast_to(right[1], right[0].shape).T))
     return high.T, low.T

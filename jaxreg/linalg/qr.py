@@ -88,11 +88,11 @@ def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:
     whiten, projected = basis * inverse, U.T @ y
     slopes = whiten @ ((s * inverse)[:, None] * projected if thin else projected)
 
-    sound = xp.isfinite(sum(sums(survey.spread * survey.gain, survey.offset * survey.gain)))
+    sound: Any = np.True_
     if (count <= d) is not False:
         needed = count - frame.intercept_gain
         drowned = is_drowned((survey.spread * survey.gain)[:d], our_noise, needed)
-        sound &= ~(survey.common_scale & (rank < count) & drowned)
+        sound = ~(survey.common_scale & (rank < count) & drowned)
     return Factor(
         survey=survey,
         sound=sound,

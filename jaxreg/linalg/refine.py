@@ -11,7 +11,7 @@ import numpy as np
 from jaxreg.linalg.backend import namespace, repeat_while, replace_if
 from jaxreg.linalg.doubled_step import doubled_step
 from jaxreg.linalg.factor import Factor, Fit
-from jaxreg.linalg.rows import Rows, add_each, fold, side_by_side
+from jaxreg.linalg.rows import Rows, add_each, fold
 from jaxreg.loss import Params
 
 MAX_REFINEMENTS = 6
@@ -100,13 +100,12 @@ def _plain_step(rows: Rows, factor: Factor) -> Factor:
 def _plain_sums(block: Rows, factor: Factor) -> tuple[Any, Any]:
     """The standardised columns of X times the residuals, and the residuals' squares, as means.
 
-    The gains go on the small matrices, so that they round no row.
+    The gains go on the small matrices, so that they round no cell of X.
     """
     (X, y, weights), survey, d = block, factor.survey, len(factor.slopes)
-    xp, gain = namespace(X), survey.gain[:, None]
-    columns = side_by_side(X, y, survey.origin)
-    to_residual = gain * xp.vstack([-factor.slopes, xp.eye(y.shape[1], dtype=y.dtype)])
-    residual = columns @ to_residual - survey.offset @ to_residual
+    X, y, x_offset = X - survey.origin[:d], y - survey.origin[d:], survey.offset[:d]
+    coef = survey.gain[:d, None] * factor.slopes
+    residual = (y - survey.offset[d:]) * survey.gain[d:] - X @ coef + x_offset @ coef
     weighted = residual * ((1 if weights is None else weights[:, None]) / survey.total)
-    by_column = (weighted.T @ columns).T - survey.offset[:, None] * weighted.sum(0)
-    return (gain * by_column)[:d], (weighted * residual).sum(0)
+    by_column = (weighted.T @ X).T - x_offset[:, None] * weighted.sum(0)
+    return survey.gain[:d, None] * by_column, (weighted * residual).sum(0)

@@ -19,10 +19,10 @@ from jaxreg.arrays import Array
 from jaxreg.linalg.backend import by_platform, namespace
 
 T = TypeVar("T")
-FEW_ROWS = 32
-FEW_COLUMNS = 32
+FEW_ROWS = 32  # enough for a rough mean
+FEW_COLUMNS = 32  # under this, NumPy is faster on whole columns than on rows
 MANY_COLUMNS = 64  # from here a matrix product outweighs reading its rows, and uses every core
-MANY_TARGETS = 8
+MANY_TARGETS = 8  # from here, products for all targets beat a pass for each
 WIDE_BLOCK = 2**11  # rows, at least, if there are many columns
 LARGE_BLOCK = 2**22  # cells, of which a copy costs little memory
 ACCELERATOR_BLOCK = 2**26  # cells: it has no use for small ones, but a copy should fit in memory
@@ -67,12 +67,7 @@ def join(parts: Sequence[Rows]) -> Rows:
     return Rows(*(None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts)))
 
 
-def fold(
-    kernel: Callable[..., T],
-    merge: Callable[[T, T], T],
-    rows: Rows,
-    *args: Any,
-) -> T:
+def fold(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, *args: Any) -> T:
     """Merge `kernel(block, *args)` over all blocks. A row of weight 0 must add nothing."""
     size = len(rows.X) if is_one_large_block(rows) else block_size(rows)
     if namespace(rows.X) is np:

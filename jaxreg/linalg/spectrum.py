@@ -45,9 +45,7 @@ def of_factor(factor: Factor, space: RowSpace) -> Spectrum:
     graded = spread.max() > GRADED * xp.where(spread > 0, spread, np.inf).min()
     s, Vt = replace_if(graded, lambda: graded_svd(root), svd(root)[1:])
     values = xp.where(xp.arange(d) < kept.sum(), s * s, 0)
-    return Spectrum(
-        Vt.T[xp.argsort(order)], xp.where(factor.sound, values, np.nan), factor.error.max()
-    )
+    return Spectrum(Vt.T[xp.argsort(order)], values, factor.error.max())
 
 
 def of_rows(space: RowSpace, terms: Terms) -> tuple[Spectrum, Any]:

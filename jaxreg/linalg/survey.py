@@ -65,6 +65,7 @@ def survey_of(
         scale = xp.where(common_scale & xp.where(terms.ridge > 0, in_x, varies), common, spread)
 
     scale = xp.hypot(scale, xp.where(in_x, ridge_spread, 0))
+    scale += 0 * scale  # inf turns NaN, which the fit reports, where it would give a gain of 0
     if_constant = xp.where(in_x, np.inf, xp.where(mean == 0, 1, abs(mean)))
     gain = 1 / xp.where(is_constant(scale, mean, rounding), if_constant, scale)
     intercept = xp.asarray(terms.intercept, mean.dtype)

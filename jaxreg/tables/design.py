@@ -64,8 +64,12 @@ class Design:
             )
             raise JaxregError(f"there is no feature to fit on{reasons}")
         self.terms = [term for feature in self.features for term in feature.terms]
-        typed = next(table.chunks()).dtypes if not table.first_line else {}  # text has no precision
-        self.dtypes = [typed.get(f.position) for f in self.features for _ in f.terms]
+        typed = {} if table.first_line else next(table.chunks()).dtypes  # text has no precision
+        self.dtypes = [
+            typed.get(feature.position) if feature.reading.kind == "number" else None
+            for feature in self.features
+            for _ in feature.terms
+        ]
 
     def load(self) -> tuple[Rows, pd.Index]:
         """All the usable rows, and their index."""

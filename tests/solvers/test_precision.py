@@ -39,7 +39,7 @@ def test_a_small_ridge_does_not_magnify_rounding_along_exactly_collinear_columns
         assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-3, ridge
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 20)])
+@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 200)])
 @pytest.mark.parametrize(("array", "tolerance"), [(np.asarray, 1e-13), (jnp.asarray, 1e-5)])
 def test_many_columns_or_targets_are_refined_together(n, d, k, array, tolerance):
     rng = np.random.default_rng(0)
