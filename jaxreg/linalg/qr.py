@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.linalg.backend import by_platform, invert_triangle, namespace, replace_if, sums, svd
+from jaxreg.linalg.backend import by_platform, invert_triangle, namespace, replace_if, svd
 from jaxreg.linalg.factor import Factor, magnified, triangular_factor
 from jaxreg.linalg.frame import column_lengths, reciprocal
 from jaxreg.linalg.rank import (
@@ -79,7 +79,7 @@ def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:
 
     our_noise = rounding_noise(count, 1, largest=s[0], side=len(s))
     floor = survey.penalty.max() * float(thin)
-    data_noise = xp.sqrt(Vt**2 @ survey.noise**2 * xp.maximum(d / count, 1))
+    data_noise = xp.sqrt(((Vt * survey.noise) ** 2).sum(1) * xp.maximum(d / count, 1))
     singular = xp.hypot(s, floor) if thin else s
     keep, held = determined(singular, our_noise, data_noise), thin and floor > our_noise
     rank = xp.where(held, d, keep.sum(dtype=R.dtype)) + frame.intercept_gain

@@ -11,7 +11,7 @@ import numpy as np
 from jaxreg.linalg.backend import namespace, repeat_while, replace_if
 from jaxreg.linalg.doubled_step import doubled_step
 from jaxreg.linalg.factor import Factor, Fit
-from jaxreg.linalg.rows import Rows, add_each, fold
+from jaxreg.linalg.rows import Rows, add_each, fold, is_one_large_block
 from jaxreg.loss import Params
 
 MAX_REFINEMENTS = 6
@@ -98,11 +98,14 @@ def _plain_step(rows: Rows, factor: Factor) -> Factor:
 
 
 def _plain_sums(block: Rows, factor: Factor) -> tuple[Any, Any]:
-    """The standardised columns of X times the residuals, and the residuals' squares, as means.
-
-    The gains go on the small matrices, so that they round no cell of X.
-    """
+    """The standardised columns of X times the residuals, and the residuals' squares, as means."""
     (X, y, weights), survey, d = block, factor.survey, len(factor.slopes)
+    if is_one_large_block(block) and y.shape[1] < d:  # reuse what was factored
+        columns, xp = survey.standardised(block), namespace(X)
+        residual = columns @ xp.vstack([-factor.slopes, xp.eye(y.shape[1], dtype=y.dtype)])
+        return (residual.T @ columns).T[:d], (residual * residual).sum(0)
+
+    # The gains go on the small matrices, so that they round no cell of X.
     X, y, x_offset = X - survey.origin[:d], y - survey.origin[d:], survey.offset[:d]
     coef = survey.gain[:d, None] * factor.slopes
     residual = (y - survey.offset[d:]) * survey.gain[d:] - X @ coef + x_offset @ coef

@@ -33,10 +33,8 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
     whiten, diagonal = cholesky(K)[1], xp.diagonal(K)
 
     # The eigenvalue that rounding, of the data or of ours, can make of 0.
-    eps, unit_noise = (
-        float(np.finfo(Z.dtype).eps),
-        rounding_noise(space.count, np.ones((), Z.dtype)),
-    )
+    eps = float(np.finfo(Z.dtype).eps)
+    unit_noise = rounding_noise(space.count, column=np.ones((), Z.dtype))
     data_squares, squares = sums(space.data_noise(terms) ** 2, space.spread**2)
     noise = data_squares / space.count + unit_noise**2 * squares / d
     held = space.ridge > noise
@@ -56,32 +54,30 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
         factor = fast._replace(
             whiten=whiten,
             by_cholesky=np.False_,
-            slopes=(Q @ (whiten.T @ space.target))[:d],
+            slopes=whiten.T @ space.target,  # for now, along the columns of Q
             error=eps * xp.sqrt(magnified(diagonal, whiten)),
         )
         independent = held | (noise * (whiten * whiten).sum() <= MAX_NOISE_SHARE)
-        return replace_if(~independent, lambda: by_svd(Q, R), factor)
+        factor = replace_if(~independent, lambda: by_svd(R), factor)
+        return factor._replace(slopes=(Q @ factor.slopes)[:d])
 
-    def by_svd(Q: Any, R: Any) -> RowFactor:
+    def by_svd(R: Any) -> RowFactor:
         U, s, Vt = svd(R)
         data_noise, column = xp.sqrt(data_squares / space.count), xp.sqrt(squares / d)
         our_noise = rounding_noise(space.count, column, largest=s[0], side=n)
         keep = determined(s, our_noise, data_noise)
         inverse = 1 / xp.where(keep, s, np.inf)
-        lost, trace = sums((~keep).astype(s.dtype), inverse * inverse)
+        lost, dependent = (~keep).sum(dtype=s.dtype), ~keep[-1]
         whiten = Vt.T * inverse
-        drowned = (lost > 0) & is_drowned(
-            space.spread, our_noise + data_noise, space.count - terms.intercept
-        )
+        needed = space.count - terms.intercept
+        drowned = dependent & is_drowned(space.spread, our_noise + data_noise, needed)
         return RowFactor(
             whiten=whiten,
             by_cholesky=np.False_,
-            slopes=xp.where(
-                drowned, np.nan, (Q @ (U @ (inverse[:, None] * (Vt @ space.target))))[:d]
-            ),
+            slopes=U @ (whiten.T @ xp.where(drowned, np.nan, space.target)),
             rank=(space.count - lost).astype(np.int32),
-            dependent=lost > 0,
-            error=eps * s[0] * xp.sqrt(trace),
+            dependent=dependent,
+            error=eps * s[0] * xp.sqrt(inverse @ inverse),
         )
 
     harm = eps * diagonal / half_the_digits(Z.dtype, n) + noise / MAX_NOISE_SHARE
