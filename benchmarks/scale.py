@@ -64,14 +64,12 @@ def many_shapes(kind):
     """The table's rows, each with the most that was held up to then."""
     rng, rows, maps = np.random.default_rng(0), [], 0
     place = np.asarray if kind == "NumPy" else lambda a: jax.device_put(np.float32(a))
-    start = time.perf_counter()
     for count, (n, d) in enumerate(itertools.product(range(10, 50), range(100, 125)), 1):
         X = rng.normal(size=(n, d))
         assert jaxreg.least_squares(place(X), place(X.sum(1))).rank == n
         maps = max(maps, Path("/proc/self/maps").read_bytes().count(b"\n"))
         if count in (100, 250, 500, 1000):
-            seconds = f"{time.perf_counter() - start:.1f}"
-            rows.append((kind, f"{count:,}", seconds, f"{peak_megabytes():.0f}", f"{maps:,}"))
+            rows.append((kind, f"{count:,}", f"{peak_megabytes():.0f}", f"{maps:,}"))
     return rows
 
 
@@ -92,7 +90,7 @@ if __name__ == "__main__":
         )
         for cells in pool.map(streamed, (10**7, 10**8, 10**9)):
             row(*cells)
-        header("Input", "Shapes fitted", "Seconds", "Peak memory (MB)", "Peak memory maps")
+        header("Input", "Shapes fitted", "Peak memory (MB)", "Peak memory maps")
         for rows in pool.map(many_shapes, ("NumPy", "JAX")):
             for cells in rows:
                 row(*cells)
