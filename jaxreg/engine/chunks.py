@@ -13,7 +13,7 @@ from jaxreg.engine.solution import Solution, Status, closed_form_solution
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import accurate_triangle, find_origin
-from jaxreg.linalg.qr import factor_of_triangle
+from jaxreg.linalg.qr import factor_of_triangle, merge_triangles
 from jaxreg.linalg.refine import fit_of
 from jaxreg.linalg.rows import Rows, block_size, join
 from jaxreg.linalg.survey import Terms
@@ -23,7 +23,6 @@ Chunks: TypeAlias = Iterable[Sequence[ArrayLike | None]]
 BLOCKS_IN_A_BATCH = 4  # at least, so that the threads have work and each merge is worth its cost
 
 
-@np.errstate(all="ignore")  # what is not finite is reported
 def fit_chunks(
     chunks: Chunks, *, ridge: float, intercept: bool, throw: bool
 ) -> tuple[Solution, Factor]:
@@ -41,14 +40,16 @@ def fit_chunks(
             continue
         if origin is None:
             origin = near * bool(intercept)
-        part[0, 1:] += part[0, 0] * (near - origin)  # only the first row holds the means
-        R = part if R is None else np.linalg.qr(np.vstack([R, part]), mode="r")
+        with np.errstate(all="ignore"):  # what is not finite is reported
+            part[0, 1:] += part[0, 0] * (near - origin)  # only the first row holds the means
+        R = part if R is None else merge_triangles(R, part)
     if R is None:
         raise JaxregError("chunks has no rows, or none with a positive weight")
 
     terms = Terms(penalty, bool(intercept), precision=epsilons[0])
-    factor = factor_of_triangle(R, origin, float(count), terms)
-    solution = to_numpy(closed_form_solution(fit_of(factor), batch.y.ndim))
+    with np.errstate(all="ignore"):
+        factor = factor_of_triangle(R, origin, float(count), terms)
+        solution = to_numpy(closed_form_solution(fit_of(factor), batch.y.ndim))
     if throw and not solution.ok:
         raise JaxregError(NOT_FINITE)
     return solution._replace(status=Status(int(solution.status))), factor
@@ -93,7 +94,7 @@ def _in_order(table: Any, orders: dict[str, list[Any]], name: str, number: int) 
 
 
 def _batches(chunks: Iterable[Rows]) -> Iterator[Rows]:
-    """Join small chunks, so that their sizes cost neither time nor compiling."""
+    """Join small chunks, so that their sizes cost no time."""
     waiting: list[Rows] = []
     count = 0
     for rows in chunks:
@@ -107,6 +108,7 @@ def _batches(chunks: Iterable[Rows]) -> Iterator[Rows]:
         yield join(waiting)
 
 
+@np.errstate(all="ignore")
 def _summarise(batch: Rows) -> tuple[np.ndarray, np.ndarray]:
     """A point near the batch's mean, and the triangle of the batch measured from that point."""
     X, y, weights = batch.with_y_in_columns()

@@ -71,7 +71,8 @@ class Inference:
 
     @cached_property
     def constant(self) -> np.ndarray:
-        return is_constant(self.factor.survey.spread[:-1], self.factor.frame.x_mean)
+        frame = self.factor.frame  # with a ridge, even a constant column has a gain
+        return (frame.x_gain == 0) | is_constant(self.factor.survey.spread[:-1], frame.x_mean)
 
     @cached_property
     def collinear(self) -> np.ndarray:

@@ -126,3 +126,17 @@ def test_names_stay_text_in_a_terminal_and_a_notebook():
 def test_a_model_can_be_sent_to_another_process():
     model = fit(TABLE, "y")
     assert pickle.loads(pickle.dumps(model)).summary() == model.summary()
+
+
+def test_many_levels_are_factored_once_and_by_cholesky(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"group": np.arange(1500) % 500, "y": rng.normal(size=1500)})
+    calls = []
+    for name in ("cholesky", "qr", "svd"):
+        real = getattr(np.linalg, name)
+        spy = lambda *a, real=real, name=name, **k: calls.append(name) or real(*a, **k)  # noqa: E731
+        monkeypatch.setattr(np.linalg, name, spy)
+    model = fit(table, "y", categorical=["group"])
+    # Each coefficient is the difference of two means of three rows.
+    np.testing.assert_allclose(model.stderr, model.residual_sd * (2 / 3) ** 0.5, rtol=1e-11)
+    assert calls == ["cholesky"]
