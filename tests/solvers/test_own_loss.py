@@ -5,7 +5,7 @@ import pytest
 import scipy.optimize
 from jax.tree_util import Partial
 
-from jaxreg import JaxregError, gradient_descent, huber, predict, rss
+from jaxreg import JaxregError, Params, gradient_descent, huber, predict, rss
 from tests.oracles import exact_fit, flat, lbfgs, sgd, startups, tame
 
 ITERATIVE = [(gradient_descent, 1e-6), (lbfgs, 1e-6), (sgd, 1e-2)]
@@ -73,8 +73,10 @@ def test_a_fit_is_differentiable_in_what_its_loss_closes_over(x64):
 def test_a_loss_equal_to_rss_has_its_derivatives_on_collinear_and_wide_data(shape):
     X, y, _ = tame(*shape)
     X[:, 1] = X[:, 0] + 0.03 * X[:, 1]
+    # With an init, a run on `rss` is also left at the shortest solution on standardised columns.
+    options = dict(init=Params(y.mean(), np.zeros(shape[1])), momentum=0.9)
     ours, expected = (
-        jax.grad(lambda X, loss=loss: gradient_descent(X, y, loss=loss, momentum=0.9).coef[0])(X)
+        jax.grad(lambda X, loss=loss: gradient_descent(X, y, loss=loss, **options).coef[0])(X)
         for loss in (Partial(huber, delta=1e4), rss)
     )
     np.testing.assert_allclose(ours, expected, atol=0.01 * abs(expected).max())
