@@ -56,7 +56,10 @@ def made_of_rounding(projected: Any, whiten: Any, penalty: Any, Z: Any, noise: A
     held = penalty[:, None] * whiten
     share = held.T @ held
     square = share @ share
-    part = square @ (square @ projected)
+    picked = square @ square
+    for _ in range(3):  # rounding leaves those eigenvalues just under 1, and this pushes them to it
+        picked = 2 * picked - picked @ picked
+    part = picked @ projected
     slopes = whiten @ part
     apart = (held * held - share * share).sum() < MAX_UNDECIDED
     invisible = ((Z @ slopes) ** 2).sum(0) <= ((noise[:, None] * slopes) ** 2).sum(0)

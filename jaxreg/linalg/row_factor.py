@@ -7,7 +7,13 @@ import numpy as np
 from jaxreg.linalg.backend import cholesky, invert_triangle, namespace, replace_if, sums, svd
 from jaxreg.linalg.cholesky import half_the_digits, inverse_row_lengths
 from jaxreg.linalg.factor import magnified
-from jaxreg.linalg.rank import MAX_NOISE_SHARE, determined, is_drowned, rounding_noise
+from jaxreg.linalg.rank import (
+    MAX_NOISE_SHARE,
+    determined,
+    is_drowned,
+    made_of_rounding,
+    rounding_noise,
+)
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.survey import Terms
 
@@ -51,10 +57,13 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
         filling = [xp.sqrt(space.diagonal()), space.fill**0.5 * space.level.T]
         Q, R = xp.linalg.qr(xp.vstack([Z.T, *filling]))
         whiten = invert_triangle(R)
+        along_q, penalty = whiten.T @ space.target, xp.sqrt(space.ridge)[None]
+        by_row = xp.sqrt(noise + unit_noise**2 * diagonal)
+        along_q -= made_of_rounding(along_q, whiten, penalty, Z.T, by_row)
         factor = fast._replace(
             whiten=whiten,
             by_cholesky=np.False_,
-            slopes=whiten.T @ space.target,  # for now, along the columns of Q
+            slopes=along_q,
             error=eps * xp.sqrt(magnified(diagonal, whiten)),
         )
         independent = held | (noise * (whiten * whiten).sum() <= MAX_NOISE_SHARE)

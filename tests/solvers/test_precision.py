@@ -39,6 +39,15 @@ def test_a_small_ridge_does_not_magnify_rounding_along_exactly_collinear_columns
         assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-3, ridge
 
 
+def test_nor_along_identical_rows_with_different_targets():
+    rng = np.random.default_rng(0)
+    X, y = np.float32(rng.normal(size=(25, 512))), np.float32(rng.normal(size=25))
+    X[1], y[1] = X[0], y[0] + 1
+    for ridge in (1e-2, 1e-6, 1e-8, 1e-10):
+        fit = least_squares(jnp.asarray(X), y, ridge=ridge)
+        assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-3, ridge
+
+
 @pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 200)])
 @pytest.mark.parametrize(("array", "tolerance"), [(np.asarray, 1e-13), (jnp.asarray, 1e-5)])
 def test_many_columns_or_targets_are_refined_together(n, d, k, array, tolerance):
