@@ -12,8 +12,9 @@ from jax import Array
 from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
-from jaxreg.engine.problem import Batch, Linear, Norm, Problem, in_columns, moments
+from jaxreg.engine.problem import Batch, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
+from jaxreg.linalg.backend import Linear
 from jaxreg.linalg.conjugate_gradient import truncated_cg
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import reciprocal

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.engine.problem import Linear, Problem, in_columns
+from jaxreg.engine.problem import Problem, in_columns
 from jaxreg.engine.rss_problem import rss_problem
-from jaxreg.linalg.backend import replace_if
+from jaxreg.linalg.backend import Linear, replace_if
 from jaxreg.linalg.factor import Factor, Fit
 from jaxreg.linalg.frame import length
 from jaxreg.linalg.rows import Rows

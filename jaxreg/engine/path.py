@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.linalg import spectrum as spectra
-from jaxreg.linalg.backend import namespace, replace_if
+from jaxreg.linalg.backend import namespace, replace_if, solve_symmetric
 from jaxreg.linalg.factorise import factorise
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.path import Path, column_products, least_ridge, tall_path, wide_path
@@ -31,9 +31,9 @@ class Fits(NamedTuple):
 
 def fit_path(rows: Rows, terms: Terms, ridges: Any) -> Fits:
     """`terms` has no ridge."""
-    if rows.wide or rows.weights is None:
-        return _fits(rows, terms, ridges)
     fits = _fits(rows, terms, ridges)
+    if rows.wide or rows.weights is None:
+        return fits
     finite = namespace(ridges).isfinite(fits.params.intercept).all()  # in rows of weight 0 too
     few = (rows.count() <= rows.X.shape[1]) & finite
     return replace_if(few, lambda: _fits(with_weight(rows), terms, ridges), fits)
@@ -91,9 +91,7 @@ def _ridge_by_ridge(space: RowSpace, ridges: Any, spectrum: Spectrum) -> Path:
         inverse = jax.lax.stop_gradient(reciprocal(diagonal))
 
         def solve(v: jax.Array) -> jax.Array:
-            return jax.lax.custom_linear_solve(
-                lambda x: diagonal * x + change @ x, v, lambda _, b: inverse * b, symmetric=True
-            )
+            return solve_symmetric(lambda x: diagonal * x + change @ x, v, lambda _, b: inverse * b)
 
         if wide:  # with the ridge taken out of the residuals and of `free`, or 1 - leverage
             along = solve(vectors.T @ space.target)

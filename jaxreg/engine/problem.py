@@ -17,13 +17,13 @@ from jax import Array
 from jaxreg.arrays import Scalar
 from jaxreg.engine.bulk import Bulk
 from jaxreg.engine.hessian import Hessian
+from jaxreg.linalg.backend import Linear
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import Frame, length, reciprocal
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, Params, predict, rss
 from jaxreg.tracing import derivative_only
 
-Linear = Callable[[Array], Array]
 Norm = Callable[[Array], Array]  # of a change in `theta`: 1 at the edge of the tolerance
 
 

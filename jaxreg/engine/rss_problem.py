@@ -13,7 +13,6 @@ from jaxreg.engine import distance
 from jaxreg.engine.bulk import Bulk
 from jaxreg.engine.problem import (
     Batch,
-    Linear,
     Norm,
     Problem,
     in_columns,
@@ -21,6 +20,7 @@ from jaxreg.engine.problem import (
     sum_of_squares,
     taylor_series,
 )
+from jaxreg.linalg.backend import Linear
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import MANY_COLUMNS, Rows
 from jaxreg.loss import rss

@@ -38,9 +38,8 @@ def of_factor(factor: Factor, space: RowSpace) -> Spectrum:
     spread = reciprocal(factor.frame.x_gain * space.unit)
     # Large columns go first, and zero rows last.
     order = xp.argsort(-spread)
-    root = xp.where(kept[:, None], factor.root * spread, 0)[xp.argsort(~kept, stable=True)][
-        :, order
-    ]
+    root = xp.where(kept[:, None], factor.root * spread, 0)
+    root = root[xp.argsort(~kept, stable=True)][:, order]
 
     graded = spread.max() > GRADED * xp.where(spread > 0, spread, np.inf).min()
     s, Vt = replace_if(graded, lambda: graded_svd(root), svd(root)[1:])
