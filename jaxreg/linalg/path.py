@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxreg.linalg.backend import namespace, replace_if
 from jaxreg.linalg.frame import reciprocal
-from jaxreg.linalg.rank import rounding_noise
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.rows import Rows, add_each, fold
 from jaxreg.linalg.spectrum import Spectrum
@@ -35,10 +34,8 @@ def column_products(space: RowSpace, vectors: Any = None) -> tuple[Any, Any]:
 def tall_path(space: RowSpace, spectrum: Spectrum, by_target: Any, ridges: Any) -> Path:
     """`by_target` is `Z.T @ target`."""
     (vectors, values, error), xp = spectrum, namespace(ridges)
-    # A direction that the data do not determine counts only if the ridge is above their rounding.
-    noise = rounding_noise(space.count, xp.sqrt(space.spread**2 @ vectors**2))
-    counts = (values > 0) | (ridges[:, None] > noise * noise)
-    inverse = xp.where(counts, reciprocal(values + ridges[:, None]), 0)[..., None]
+    # Where the data determine nothing, a small ridge would only magnify their rounding.
+    inverse = xp.where(values > 0, reciprocal(values + ridges[:, None]), 0)[..., None]
 
     def refined() -> tuple[Any, Any]:
         """By steepest descent. Rotated columns' products are nearly diagonal, and round little."""

@@ -108,6 +108,13 @@ def test_small_ridges_on_random_features_in_float32():
     np.testing.assert_allclose(path.leave_one_out, exact.leave_one_out, rtol=2e-2)
 
 
+@pytest.mark.slow
+def test_small_ridges_do_not_magnify_rounding_along_collinear_columns_in_float32():
+    X, y, ridges = np.eye(70)[np.arange(300) % 70], np.float32(tame(300)[1]), [1e-4, 1e-6, 1e-8]
+    for coef, ridge in zip(ridge_path(jnp.asarray(X), y, ridges).params.coef, ridges):
+        assert distance(coef, by_svd(X, y, ridge)) < 1e-4
+
+
 def test_the_error_can_be_descended_in_the_ridge(x64):
     X, y, _ = tame(12, 3)
 
