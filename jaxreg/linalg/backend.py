@@ -58,6 +58,11 @@ def solve_symmetric(times: Linear, vector: Any, solve: Callable[[Linear, Any], A
     return jax.lax.custom_linear_solve(times, vector, solve, symmetric=True)
 
 
+def as_symmetric_map(apply: Linear, vector: Any) -> Any:
+    """`apply(vector)`, which JAX differentiates and transposes without looking inside."""
+    return solve_symmetric(lambda v: v, vector, lambda _, v: apply(v))
+
+
 def sums(*arrays: Any, axis: int = 0) -> Any:
     """Of each array. XLA then compiles one loop in all, and not three for each."""
     if namespace(arrays[0]) is np:

@@ -25,6 +25,8 @@ MANY_COLUMNS = 64  # from here a matrix product outweighs reading its rows, and 
 MANY_TARGETS = 8  # from here, products for all targets beat a pass for each
 WIDE_BLOCK = 2**11  # rows, at least, if there are many columns
 LARGE_BLOCK = 2**22  # cells, of which a copy costs little memory
+CACHE_BYTES = 2**22  # of a block that is read twice, for a product and then for its transpose
+FEWEST_ROWS = 8  # in such a block, however long they are
 ACCELERATOR_BLOCK = 2**26  # cells: it has no use for small ones, but a copy should fit in memory
 _POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")  # threads start on first use
 
@@ -70,10 +72,35 @@ def join(parts: Sequence[Rows]) -> Rows:
 def fold(kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, *args: Any) -> T:
     """Merge `kernel(block, *args)` over all blocks. A row of weight 0 must add nothing."""
     size = len(rows.X) if is_one_large_block(rows) else block_size(rows)
+    width = rows.X.shape[1] + rows.y.shape[1]  # with fewer rows, a triangle would not be square
+    return _fold(kernel, merge, rows, args, size=size, fewest_rows=width + 1)
+
+
+def sum_over_blocks(kernel: Callable[..., T], rows: Rows, *args: Any) -> T:
+    """A `fold` that adds up, in blocks that fit a cache however many columns there are.
+
+    Its gradient reads `X` once, and keeps nothing of a block.
+    """
+    targets = rows.y.size // len(rows.y)
+    row_bytes = (rows.X.shape[1] + targets) * rows.X.dtype.itemsize
+    size = max(CACHE_BYTES // row_bytes, FEWEST_ROWS, targets)
+    add = functools.partial(jax.tree.map, operator.add)
+    return _fold(kernel, add, rows, args, size=size, fewest_rows=1)
+
+
+def _fold(
+    kernel: Callable[..., T],
+    merge: Callable[[T, T], T],
+    rows: Rows,
+    args: Any,
+    *,
+    size: int,
+    fewest_rows: int,
+) -> T:
     if namespace(rows.X) is np:
         return _fold_on_host(kernel, merge, rows, args, size)
-    for_cpu = functools.partial(_fold_on_device, kernel, merge, size=size)
-    large = ACCELERATOR_BLOCK // (rows.X.shape[1] + rows.y.shape[1])
+    for_cpu = functools.partial(_fold_on_device, kernel, merge, size=size, fewest_rows=fewest_rows)
+    large = ACCELERATOR_BLOCK // (rows.X.shape[1] + rows.y.size // len(rows.y))
     if len(rows.X) <= size or large <= size:
         return for_cpu(rows, args)
     return by_platform(rows, args, cpu=for_cpu, other=functools.partial(for_cpu, size=large))
@@ -129,7 +156,7 @@ def rough_mean(rows: Rows) -> tuple[Array, Array]:
     if isinstance(rows.X, np.ndarray):
         X, y, weights = rows.take(np.s_[:: max(1, len(rows.X) // FEW_ROWS)])
     else:
-        shards = _by_shard(rows)
+        shards = _by_shard(rows, fewest_rows=1)
         X, y, weights = shards.take(np.s_[:, :: max(1, shards.X.shape[1] // FEW_ROWS)])
     down = tuple(range(X.ndim - 1))
     if weights is None:
@@ -161,14 +188,21 @@ def _fold_on_host(
 
 
 def _fold_on_device(
-    kernel: Callable[..., T], merge: Callable[[T, T], T], rows: Rows, args: Any, size: int
+    kernel: Callable[..., T],
+    merge: Callable[[T, T], T],
+    rows: Rows,
+    args: Any,
+    *,
+    size: int,
+    fewest_rows: int,
 ) -> T:
-    shards = _by_shard(rows)
+    shards = _by_shard(rows, fewest_rows)
     count, n = shards.X.shape[:2]
     blocks = math.ceil(n / size)
     size = math.ceil(n / blocks)
 
     def fold_shard(shard: Rows) -> T:
+        @functools.partial(jax.checkpoint, prevent_cse=False)  # a gradient reads the block again
         def run(i: Array) -> T:
             # The last block ends at the last row; the rows that it repeats get weight 0.
             start = jnp.minimum(i * size, n - size)
@@ -191,13 +225,15 @@ def _fold_on_device(
 
 def _merge_all(part: Callable[[Array], T], merge: Callable[[T, T], T], count: int) -> T:
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, 0))
-    return jax.lax.fori_loop(0, count, lambda i, total: merge(total, part(i)), nothing)
+    return jax.lax.scan(
+        lambda total, i: (merge(total, part(i)), None), nothing, np.arange(count, dtype=np.int32)
+    )[0]
 
 
-def _by_shard(rows: Rows) -> Rows:
+def _by_shard(rows: Rows, fewest_rows: int) -> Rows:
     """Add a leading axis that any even split of the rows over devices lines up with."""
     n = len(rows.X)
     count = math.gcd(n, jax.device_count())
-    if n // count <= rows.X.shape[1] + rows.y.shape[1]:  # their triangles would not be square
+    if n // count < fewest_rows:
         count = 1
     return Rows(*(None if a is None else a.reshape(count, n // count, *a.shape[1:]) for a in rows))

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.linalg.backend import namespace
-from jaxreg.linalg.frame import Frame, column_lengths, length
-from jaxreg.linalg.rows import Rows, side_by_side
+from jaxreg.linalg.frame import Frame, column_lengths, length, reciprocal
+from jaxreg.linalg.rows import Rows, rough_mean, side_by_side, sum_over_blocks
 
 
 class Terms(NamedTuple):
@@ -45,6 +45,12 @@ class Survey(NamedTuple):
     noise: Any  # how far rounding the data may have moved each of those
     common_scale: Any  # whether the columns of X all have the same gain
     frame: Frame
+
+    def column_sizes(self) -> Any:
+        """The root of the standardised Hessian's diagonal: 0 or 1, unless the scale is common."""
+        xp, d = namespace(self.gain), len(self.penalty)
+        of_x = xp.hypot(self.spread[:d] * self.gain[:d], self.penalty)
+        return xp.hstack([self.frame.intercept_gain, of_x])
 
     def standardised(self, block: Rows) -> Any:
         """`[X, y]`, times the root of each row's share of the weight."""
@@ -97,6 +103,41 @@ def survey_rows(rows: Rows, terms: Terms) -> Survey:
     offset = mean(columns - origin)
     spread = column_lengths(_centred(rows, origin, offset, total))
     return survey_of(total, origin, offset, spread, rows.count(), terms)
+
+
+def survey_in_blocks(rows: Rows, terms: Terms) -> Survey:
+    """Like `survey_rows`, with no copy of `X`. The first pass finds units in which to square."""
+    xp, has_mean = namespace(rows.X), float(terms.intercept)
+    total = xp.asarray(len(rows.X), rows.X.dtype) if rows.weights is None else rows.weights.sum()
+
+    def root_shares(block: Rows) -> Any:
+        weights = xp.ones_like(block.y[:, 0]) if block.weights is None else block.weights
+        return xp.sqrt(weights / total)
+
+    def first_moments(values: Any, root: Any, origin: Any) -> tuple[Any, Any]:
+        moved = values - origin
+        return root * root @ moved, root * root @ abs(moved)
+
+    def second_moments(values: Any, root: Any, origin: Any, gain: Any) -> tuple[Any, Any]:
+        scaled = (values - origin) * root[:, None] * gain
+        return root @ scaled, xp.ones_like(root) @ (scaled * scaled)
+
+    def of_each_column(moments: Any, *by_column: Any) -> Any:
+        d = rows.X.shape[1]
+
+        def kernel(block: Rows) -> Any:
+            root = root_shares(block)
+            of_x = moments(block.X, root, *(a[:d] for a in by_column))
+            return of_x, moments(block.y, root, *(a[d:] for a in by_column))
+
+        return map(xp.concat, zip(*sum_over_blocks(kernel, rows)))
+
+    origin = has_mean * xp.concat(rough_mean(rows))
+    offset, unit = of_each_column(first_moments, origin)
+    origin += has_mean * offset
+    mean, square = of_each_column(second_moments, origin, reciprocal(unit))
+    spread = unit * xp.sqrt(xp.maximum(square - has_mean * mean * mean, 0))
+    return survey_of(total, origin, has_mean * unit * mean, spread, rows.count(), terms)
 
 
 def is_constant(spread: Any, mean: Any, rounding: Any = None) -> Any:
