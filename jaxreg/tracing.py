@@ -123,6 +123,11 @@ def this_member(flag: Array) -> Array:
 this_member.def_vmap(lambda _size, _batched, flags: (flags, True))
 
 
+def if_wanted(wanted: Array, test: Callable[[], Array]) -> Array:
+    """`wanted & test()`, with no work for the test unless some member wants it."""
+    return wanted & jax.lax.cond(any_member(wanted), test, lambda: np.False_)
+
+
 def select(condition: Array, if_true: T, if_false: T) -> T:
     """`jnp.where` for pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -42,6 +42,7 @@ def lbfgs(X, y, **options):
 SOLVERS = {
     "least_squares": jaxreg.least_squares,
     "gd": jaxreg.gradient_descent,
+    "cg": jaxreg.conjugate_gradient,
     "sgd": sgd,
     "optax": lbfgs,
 }

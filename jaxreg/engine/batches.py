@@ -23,6 +23,8 @@ SAMPLINGS = ("reshuffle", "once", "replacement")
 
 
 class FullBatch(NamedTuple):
+    shares_gradient: bool  # whether the rule's step takes the one that the stop has just taken
+
     @property
     def per_pass(self) -> int:
         return 1
@@ -32,8 +34,8 @@ class FullBatch(NamedTuple):
         return carry, jax.tree.map(lambda a: a[None], record)
 
     def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
-        """Step even so, and throw it away: with no branch, rule and stop share one gradient."""
-        return _move(run, one_pass(run))
+        """XLA shares a gradient only if no branch is between, so step even so and throw it away."""
+        return _move(run, one_pass(run)) if self.shares_gradient else _if_running(run, one_pass)
 
 
 class Minibatches(NamedTuple):
@@ -82,18 +84,24 @@ class Minibatches(NamedTuple):
         return jax.lax.fori_loop(np.int32(0), self.per_pass, step_on, carry)
 
     def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
-        return _move(run, jax.lax.cond(any_member(run.running), one_pass, lambda run: run, run))
+        return _if_running(run, one_pass)
 
 
 Batches: TypeAlias = FullBatch | Minibatches
 
 
 def choose_batches(
-    n: int, size: int | None, key: Array | None, sampling: str, *, padded: bool
+    n: int,
+    size: int | None,
+    key: Array | None,
+    sampling: str,
+    *,
+    padded: bool,
+    shares_gradient: bool = True,
 ) -> Batches:
     check_choice("sampling", sampling, SAMPLINGS)
     if size is None:
-        return FullBatch()
+        return FullBatch(shares_gradient)
     typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
     if key is None or np.shape(key) != (() if typed else (2,)):
         raise JaxregError("minibatches need key: one JAX random key, such as jax.random.key(0)")
@@ -103,6 +111,10 @@ def choose_batches(
         return Minibatches(key, sampling, n, size, per_pass, room=None)
     room = 1 << (size - 1).bit_length()
     return Minibatches(key, sampling, np.int32(n), np.int32(size), np.int32(per_pass), room)
+
+
+def _if_running(run: Run, one_pass: Callable[[Run], Run]) -> Run:
+    return _move(run, jax.lax.cond(any_member(run.running), one_pass, lambda run: run, run))
 
 
 def _move(run: Run, moved: Run) -> Run:

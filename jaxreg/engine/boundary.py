@@ -120,10 +120,18 @@ class Data(NamedTuple):
 
 
 @usual_promotion()
-def admit(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bool) -> Data:
-    """Check and cast. `recentre` says that moving a column's origin changes only the intercept."""
+def admit(
+    X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, *, recentre: bool, limited: bool = True
+) -> Data:
+    """Check and cast. `recentre` says that moving a column's origin changes only the intercept.
+
+    The size is `limited` for a caller that always factors.
+    """
     given = inputs.as_rows(X, y, weights)
-    inputs.check_size(*given.X.shape)
+    if not len(given.X):
+        raise JaxregError("X and y have no rows")
+    if limited:
+        inputs.check_size(*given.X.shape)
     transformed, dtypes = under_transform(), column_dtypes(X)
     on_host = not (transformed or isinstance(given.X, jax.Array) or isinstance(given.y, jax.Array))
     dtype = np.dtype(np.float64) if on_host else precision.device_dtype(given)

@@ -12,28 +12,29 @@ from jax import Array
 from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
+from jaxreg.engine.hessian import Hessian, Search
 from jaxreg.engine.problem import Batch, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
-from jaxreg.linalg.backend import Linear
-from jaxreg.linalg.conjugate_gradient import truncated_cg
+from jaxreg.linalg.backend import Linear, solve_symmetric
 from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.frame import reciprocal
+from jaxreg.linalg.frame import Frame, reciprocal
 from jaxreg.linalg.rows import Rows
-from jaxreg.linalg.survey import is_constant
+from jaxreg.linalg.survey import Survey, is_constant
 from jaxreg.loss import Loss, Params, predict
+from jaxreg.tracing import if_wanted
 
 OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter
 HIDDEN = 4  # tolerances; in float32, fewer would refuse an exact fit, where no slopes cancel
 
 
 def custom_problem(
-    loss: Loss, rows: Rows, ridge: Array, factor: Factor, bulk: Bulk, *, scale: bool
+    loss: Loss, rows: Rows, ridge: Array, summary: Factor | Survey, bulk: Bulk, *, scale: bool
 ) -> "CustomProblem":
-    loss, y, frame = partial(call_loss, loss), in_columns(rows.y), factor.frame.identity()
+    loss, y, frame = partial(call_loss, loss), in_columns(rows.y), summary.frame.identity()
     if scale:
-        y_mean, y_scale = _moments_of_the_bulk(loss, rows, factor, bulk)
+        y_mean, y_scale = _moments_of_the_bulk(loss, rows, summary.frame, bulk)
         # One scale for all targets, since the loss may tie them together.
-        frame = factor.frame._replace(y_mean=y_mean, y_scale=frame.y_scale * y_scale.max())
+        frame = summary.frame._replace(y_mean=y_mean, y_scale=frame.y_scale * y_scale.max())
     return CustomProblem(
         loss=loss,
         rows=rows,
@@ -42,26 +43,26 @@ def custom_problem(
         frame=frame,
         loss_unit=frame.y_scale[0] ** 2,
         y=y,
-        factor=factor,
+        summary=summary,
         bulk=bulk,
         scaled=scale,
     )
 
 
-def _moments_of_the_bulk(loss: Loss, rows: Rows, factor: Factor, bulk: Bulk) -> tuple[Array, Array]:
+def _moments_of_the_bulk(loss: Loss, rows: Rows, frame: Frame, bulk: Bulk) -> tuple[Array, Array]:
     """The mean and standard deviation of `y`, without the outliers that a robust loss ignores."""
     y, counted, (centre, spread) = in_columns(rows.y), has_weight(rows.weights), bulk
     count = jnp.broadcast_to(counted, y.shape).sum(0)
     mostly_equal = (counted & (y == centre)).sum(0) > MAJORITY * count
     inlier = abs(y - centre) <= jnp.where(mostly_equal, 0, OUTLIER * spread)
     w = jnp.where(inlier, 1 if rows.weights is None else rows.weights[:, None], 0).astype(y.dtype)
-    origin = factor.frame.intercept_gain * centre
+    origin = frame.intercept_gain * centre
     unit = spread + abs(centre - origin)
-    mean, variance = moments(jnp.where(inlier, y - origin, 0) * reciprocal(unit), w, factor.frame)
+    mean, variance = moments(jnp.where(inlier, y - origin, 0) * reciprocal(unit), w, frame)
     deviation = unit * jnp.sqrt(jnp.where(variance > 0, variance, 1))
 
     constant = (variance == 0) | is_constant(deviation, centre)
-    fallback = _scale_by_slopes(loss, rows, centre).clip(max=factor.frame.y_scale)
+    fallback = _scale_by_slopes(loss, rows, centre).clip(max=frame.y_scale)
     return origin + unit * mean, jnp.where(constant, fallback, deviation)
 
 
@@ -86,7 +87,7 @@ def _slopes(loss: Loss, params: Params, rows: Rows) -> Array:
 @dataclass(frozen=True)
 class CustomProblem(Problem):
     def y_scale(self) -> Array:
-        return _moments_of_the_bulk(self.loss, self.rows, self.factor, self.bulk)[1]
+        return _moments_of_the_bulk(self.loss, self.rows, self.summary.frame, self.bulk)[1]
 
     def y_spread(self, theta: Array) -> Array:
         """If most rows are equal, the rest may be outliers, so it is at most what is fitted."""
@@ -102,14 +103,16 @@ class CustomProblem(Problem):
         slope = jax.grad(lambda intercept: self.loss(Params(intercept, coef), *batch.rows))
         curvature = jax.linearize(slope, intercept)[1](jnp.ones_like(intercept))
         # A loss such as |r|**1.5 has none where a residual is exactly 0.
-        return jnp.where(jnp.isfinite(curvature), curvature, 0) / (2 * self.factor.total)
+        return jnp.where(jnp.isfinite(curvature), curvature, 0) / (2 * self.summary.total)
 
     def residual_size(self, theta: Array) -> Array:
         """A typical one, which outliers do not change."""
-        sizes = abs(in_columns(self.residuals(theta)))
+        sizes = abs(in_columns(self.residuals(theta, self.rows)))
         return typical(sizes, has_weight(self.rows.weights))
 
-    def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
+    def is_within(
+        self, norm: Norm, theta: Array, gradient: Array, tolerance: Array, search: Search
+    ) -> Array:
         """Newton's step `u`, by the loss's own Hessian, is short, and the slope bears it out.
 
         The Hessian holds only at `theta`. But a convex loss has its minimum along `u` within the
@@ -117,14 +120,21 @@ class CustomProblem(Problem):
         """
         gradient_of = jax.grad(self.objective)
         hessian_times = jax.linearize(gradient_of, theta)[1]
-        step, solved = truncated_cg(hessian_times, gradient, precondition=self.hessian.solve)
+        slope = self._typical_slope(theta)
+        curvature = self.relative_curvature(theta, Batch(self.rows, share=1.0)).mean()
+        step, solved = self.hessian.other_newton_step(
+            hessian_times, gradient, slope, curvature, search
+        )
         to_edge = step * reciprocal(norm(step))
         rising = (to_edge * gradient_of(theta - to_edge)).sum() <= 0
-        imbalance = self._imbalance(theta, gradient)
-        # The solve keeps half the digits, so one steep row could hide all the others in the rest.
-        hidden = imbalance * np.finfo(theta.dtype).eps ** 0.5
-        short = (norm(step) <= 1) & (hidden <= HIDDEN * tolerance)
-        near = rising & jnp.where(solved, short, imbalance <= tolerance)
+
+        def is_balanced() -> Array:
+            imbalance = self._imbalance(gradient * reciprocal(slope), search.passes)
+            # The solve keeps half the digits, so one steep row could hide all others in the rest.
+            hidden = imbalance * np.finfo(theta.dtype).eps ** 0.5
+            return jnp.where(solved, hidden <= HIDDEN * tolerance, imbalance <= tolerance)
+
+        near = if_wanted(rising & ((norm(step) <= 1) | ~solved), is_balanced)
         return near & (gradient.any() | ~self._is_on_a_plateau(theta))
 
     def _is_on_a_plateau(self, theta: Array) -> Array:
@@ -135,29 +145,29 @@ class CustomProblem(Problem):
         )
         return imperfect & ~_slopes(self.loss, params, self.rows).any()
 
-    def _imbalance(self, theta: Array, gradient: Array) -> Array:
-        """What is left of the rows' slopes once they cancel, as a fraction of a typical one, `s`.
+    def _typical_slope(self, theta: Array) -> Array:
+        """Of one row's loss, for each target, in the objective's units."""
+        slopes = _slopes(self.loss, self.params(theta), self.rows)
+        return typical(slopes, slopes > 0) * (self.frame.y_scale / self.loss_unit)
 
-        It is `sqrt(2 * gradient @ inverse(H) @ gradient / total) / s`, with H the Hessian of `rss`.
+    def _imbalance(self, gradient: Array, passes: Array) -> Array:
+        """What is left of the rows' slopes once they cancel, for a `gradient` in typical slopes.
+
+        It is `sqrt(2 * gradient @ inverse(H) @ gradient / total)`, with H the Hessian of `rss`.
         For `rss` itself, that is about the root of the excess over the RSS.
         """
-        slopes = _slopes(self.loss, self.params(theta), self.rows)
-        slope = typical(slopes, slopes > 0) * (self.frame.y_scale / self.loss_unit)
-        relative = gradient * reciprocal(slope)
-        left = abs((relative * self.hessian.solve(relative)).sum(0)).max()
-        return jnp.sqrt(2 * left / self.factor.total)
+        residual = jnp.full_like(gradient[0], 0.5)  # at which `rss` has a slope of 1
+        search = Search(passes, too_long=lambda _: jnp.zeros((), bool))
+        step, settled = self.hessian.newton_step(gradient, residual, search)
+        left = abs((gradient * step).sum(0)).max()
+        return jnp.where(settled, jnp.sqrt(2 * left / self.summary.total), np.inf)
 
-    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar, passes: Array) -> Array:
         """An outlier can make the minimum as large as it likes, so go by the distance."""
-        return distance.small_by_distance(self, theta, gradient, rtol)
+        return distance.small_by_distance(self, theta, gradient, rtol, passes)
 
-    def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
-        # The loss has a Hessian of its own, but that of the RSS takes out its ill-conditioning.
-        zero = jnp.zeros_like(vector)
-        matrix = jax.jacfwd(lambda v: precondition(hessian(v)))(zero).reshape(zero.size, zero.size)
-        no_intercept = zero.at[0].set(1 - self.frame.intercept_gain).ravel()
-        solution = jnp.linalg.solve(matrix + jnp.diag(no_intercept), precondition(vector).ravel())
-        return solution.reshape(vector.shape)
+    def solve_linear(self, times: Linear, vector: Array, hessian: Hessian) -> Array:
+        return solve_symmetric(times, vector, hessian.solve_other)
 
     def following_the_data(self) -> Self:
         frame = self._follow_columns(self.frame)  # the moments of `y` have theirs already

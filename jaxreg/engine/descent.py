@@ -46,6 +46,6 @@ def report(loop: Loop, problem: Problem, run: Run) -> Solution:
         rss=problem.rss(run.params),
         steps=run.passes.astype(int) * loop.batches.per_pass,
         status=jnp.where(overflowed, Status.NON_FINITE.value, run.status),
-        rank=problem.factor.rank,
+        rank=problem.hessian.rank,
         passes=run.passes,
     )

@@ -9,22 +9,24 @@ import numpy as np
 from jax import Array
 
 from jaxreg.arrays import Scalar
+from jaxreg.engine.hessian import Search
 from jaxreg.engine.problem import Problem, sum_of_squares
 from jaxreg.linalg.frame import reciprocal
+from jaxreg.linalg.rows import Rows
 
 ROUNDING = 2  # times eps times a value: what the few operations behind a residual may lose
 REACHABLE = 8  # times eps: the smallest rtol that a precision can show
 EXACT_FIT = 1e-12  # of the squared spread: the excess allowed where a fraction of 0 would be 0
 
 
-def is_near(problem: Problem, theta: Array, gradient: Array, rtol: float) -> Array:
+def is_near(problem: Problem, theta: Array, gradient: Array, rtol: float, passes: Array) -> Array:
     """Whether the way to the optimum is short, with `size` a typical spread plus a residual.
 
     It must move the fitted values by under `tolerance * size`, in root mean square, and each
     coefficient of a standardised column by under `tolerance * (size + abs(coefficient))`. The
     tolerance is `sqrt(rtol)`: 1e-5 by default, or 1e-3 in float32. Centring may cost as much again.
     """
-    eps, standard = float(np.finfo(theta.dtype).eps), problem.factor.frame
+    eps, standard = float(np.finfo(theta.dtype).eps), problem.summary.frame
     tolerance = jnp.sqrt(jnp.maximum(rtol, REACHABLE * eps))
     size = jnp.minimum(problem.y_spread(theta) + problem.residual_size(theta), standard.y_scale)
     params = problem.frame.to_params(theta)
@@ -34,15 +36,20 @@ def is_near(problem: Problem, theta: Array, gradient: Array, rtol: float) -> Arr
     by_coef = tolerance * (size + abs(params.coef) * x_spread)
     by_coef += ROUNDING * eps * abs(problem.bulk.centre)
 
+    def coef_norm(step: Array) -> Array:
+        return _over(abs(problem.frame.to_change(step).coef) * x_spread, by_coef).max()
+
     def norm(step: Array) -> Array:
-        coef_change = abs(problem.frame.to_change(step).coef) * x_spread
-        return jnp.maximum(_row_norm(problem, step, by_row), _over(coef_change, by_coef).max())
+        return jnp.maximum(_row_norm(problem, step, by_row), coef_norm(step))
 
     sharp = (_centring_error(problem) <= tolerance * size).all()
-    return sharp & problem.is_within(norm, theta, gradient, tolerance)
+    search = Search(passes, too_long=lambda step: coef_norm(step) > 1)
+    return sharp & problem.is_within(norm, theta, gradient, tolerance, search)
 
 
-def small_by_distance(problem: Problem, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+def small_by_distance(
+    problem: Problem, theta: Array, gradient: Array, rtol: Scalar, passes: Array
+) -> Array:
     """Whether the way to the optimum moves the fitted values by under `sqrt(rtol)` residuals.
 
     For `rss` the squared move is the objective's excess over its minimum, so this says that the
@@ -55,33 +62,49 @@ def small_by_distance(problem: Problem, theta: Array, gradient: Array, rtol: Sca
         tolerance * problem.residual_size(theta), max(EXACT_FIT, eps) ** 0.5 * spread
     )
     by_row = allowed + eps / 2 * abs(problem.y)
-    return problem.is_within(
-        lambda step: _row_norm(problem, step, by_row), theta, gradient, tolerance
-    )
+
+    def norm(step: Array) -> Array:
+        return _row_norm(problem, step, by_row)
+
+    search = Search(passes, too_long=lambda step: norm(step) > 1)
+    return problem.is_within(norm, theta, gradient, tolerance, search)
 
 
-def small_by_excess(problem: Problem, theta: Array, gradient: Array, rtol: Scalar) -> Array:
-    """On a quadratic the excess is `gradient @ inverse(hessian) @ gradient / 2`, with no pass.
+def small_by_excess(
+    problem: Problem, theta: Array, gradient: Array, rtol: Scalar, passes: Array
+) -> Array:
+    """On a quadratic the excess is `gradient @ inverse(hessian) @ gradient / 2`.
 
     All sums here are per unit of weight, and in standard deviations of each target.
     """
-    unit, total = problem.y_scale(), problem.factor.total
+    unit, total = problem.y_scale(), problem.summary.total
     gradient *= problem.frame.y_scale / unit
-    excess = (gradient * problem.hessian.solve(gradient)).sum(0) / (2 * total)
     coef = problem.frame.to_params(theta).coef / unit
-    penalty = (problem.ridge / total * coef * coef).sum(0)
-    minimum = (problem.residual_size(theta) / unit) ** 2 + penalty - excess
+    residual, spread = problem.residual_size(theta) / unit, problem.y_spread(theta) / unit
+    objective = residual**2 + (problem.ridge / total * coef * coef).sum(0)
+    exact_fit = max(EXACT_FIT, float(np.finfo(theta.dtype).eps)) * spread**2
 
-    spread, exact_fit = problem.y_spread(theta), max(EXACT_FIT, float(np.finfo(theta.dtype).eps))
-    excess += (_centring_error(problem) / unit) ** 2
-    return (excess <= jnp.maximum(rtol * minimum, exact_fit * (spread / unit) ** 2)).all()
+    def is_small(step: Array) -> Array:
+        excess = (gradient * step).sum(0) / (2 * total)
+        allowed = jnp.maximum(rtol * (objective - excess), exact_fit)
+        return (excess + (_centring_error(problem) / unit) ** 2 <= allowed).all()
+
+    search = Search(passes, too_long=lambda step: ~is_small(step))
+    step, settled = problem.hessian.newton_step(gradient, spread + residual, search)
+    return settled & is_small(step)
 
 
 def _row_norm(problem: Problem, step: Array, allowed: Array) -> Array:
     """The root mean square change in the fitted values, over what is `allowed` each of them."""
     change = problem.row_frame.to_change(step)
-    moves = _over((change.intercept + problem.rows.X @ change.coef) * problem.row_unit, allowed)
-    return jnp.sqrt(sum_of_squares(moves, problem.rows.weights).max() / problem.factor.total)
+
+    def squares(block: Rows) -> Array:
+        X, allowed, weights = block
+        moves = (change.intercept + X @ change.coef) * problem.row_unit
+        return sum_of_squares(_over(moves, allowed), weights)
+
+    total = problem.sum_over(problem.rows._replace(y=allowed), squares)
+    return jnp.sqrt(total.max() / problem.summary.total)
 
 
 def _over(change: Array, allowed: Array) -> Array:

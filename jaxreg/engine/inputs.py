@@ -13,7 +13,7 @@ from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params
 from jaxreg.tracing import compiled, is_traced, on_array
 
-# The solvers factor a square matrix whose side is the smaller of the row and column counts.
+# The closed form factors a square matrix whose side is the smaller of the row and column counts.
 MAX_SIDE = 20_000
 
 _NON_NEGATIVE = (lambda x: (x >= 0) & (x < np.inf), "must be finite and not negative")
@@ -102,11 +102,10 @@ def as_init(init: Params, rows: Rows) -> Params:
 
 
 def check_size(n_rows: float, n_columns: int) -> None:
-    if n_rows == 0:
-        raise JaxregError("X and y have no rows")
     if min(n_rows, n_columns) > MAX_SIDE:
         raise JaxregError(
-            f"X is over the limit: its rows or its columns must be {MAX_SIDE:,} or fewer"
+            f"X is over the closed form's limit: its rows or its columns must be {MAX_SIDE:,} or "
+            "fewer. The descents take arrays of any size; try jaxreg.conjugate_gradient(X, y)"
         )
 
 
@@ -134,10 +133,17 @@ def _judge_weights(weights: Array) -> tuple[Any, Any]:
 def name_non_finite(rows: Rows, first_row: int = 0) -> None:
     """Raise on the first NaN or inf. Solvers notice them for free, so this runs only then."""
     for name, array in (("X", rows.X), ("y", rows.y)):
-        bad = ~(abs(array) < np.inf).reshape(len(array), -1)
-        if bad.any():
-            row, column = divmod(int(bad.argmax()), bad.shape[1])
+        finite = np.asarray(on_array(_is_each_row_finite, array))
+        if not finite.all():
+            row = int(finite.argmin())
+            column = np.isfinite(np.asarray(array[row])).argmin()
             raise JaxregError(
                 f"{name} holds NaN or inf at row {first_row + row}, column {column}; "
                 "fix or drop that row"
             )
+
+
+def _is_each_row_finite(array: Array) -> Array:
+    """With no copy of the array."""
+    rows = array.reshape(len(array), -1)
+    return (rows.min(1) > -np.inf) & (rows.max(1) < np.inf)

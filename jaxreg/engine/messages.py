@@ -5,17 +5,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-import jax
 import numpy as np
 
 from jaxreg.arrays import Scalar
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.solution import NotConvergedError, Solution, Status
-from jaxreg.engine.task import Task, set_task
+from jaxreg.engine.task import largest_curvature, set_task
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import rss
-from jaxreg.tracing import compiled, without_derivatives
+from jaxreg.tracing import without_derivatives
 
 QUIET_SECONDS = 1.5  # a run shows no progress until it has lasted this long
 
@@ -49,21 +48,24 @@ def not_converged(solution: Solution, *, diverged: str, out_of_steps: str) -> No
 
 
 def check_stable(
-    rows: Rows, step_size: Scalar, momentum: Scalar, *, ridge: Scalar, intercept: bool, scale: bool
+    rows: Rows,
+    step_size: Scalar,
+    momentum: Scalar,
+    *,
+    ridge: Scalar,
+    intercept: bool,
+    scale: bool,
+    from_zero: bool,
 ) -> None:
     """Gradient descent on the RSS diverges at steps over `2 (1 + momentum) / curvature`."""
     step_size, momentum, ridge, rows = without_derivatives((step_size, momentum, ridge, rows))
-    data = admit(*rows, recentre=intercept and scale)
-    task = set_task(data, data.terms(ridge, intercept), loss=rss, scale=scale)
-    curvature = float(data.run(_largest_curvature, task))
+    data = admit(*rows, recentre=intercept and scale, limited=False)
+    terms = data.terms(ridge, intercept)
+    task = set_task(data, terms, loss=rss, scale=scale, shortest=scale and from_zero)
+    curvature = float(data.run(largest_curvature, task))
     limit = 2 * (1 + float(momentum)) / curvature if curvature else np.inf
     if float(step_size) > limit:
         raise JaxregError(
             f"gradient descent diverges: step_size {float(step_size):.3g} is above this problem's "
             f"limit of {limit:.3g}; lower it or leave it unset"
         ) from None
-
-
-@compiled
-def _largest_curvature(task: Task) -> jax.Array:
-    return task.problem().largest_curvature()

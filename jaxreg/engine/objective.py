@@ -35,9 +35,14 @@ class Objective:
 
     def largest_curvature(self) -> Array:
         """The largest eigenvalue of the Hessian that `rss` has on all the rows."""
-        return self.problem.largest_curvature()
+        return self.problem.hessian.largest_eigenvalue()
 
     def smallest_curvature(self, params: Array) -> Array:
         """This batch's part of the smallest curvature: an estimate from below, or 0 for none."""
         bound = self.problem.hessian.smallest_eigenvalue_bound()
         return bound * self.problem.relative_curvature(params, self.batch)
+
+    def gradient_rounding(self, params: Array) -> Array:
+        """For each entry of the gradient of `rss` on all the rows, the size of its rounding."""
+        size = self.problem.residual_size(params)
+        return jax.lax.stop_gradient(self.problem.gradient_rounding(size))

@@ -12,15 +12,19 @@ from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxreg.arrays import Scalar
 from jaxreg.engine.bulk import Bulk
-from jaxreg.engine.hessian import Hessian
+from jaxreg.engine.factored_hessian import FactoredHessian
+from jaxreg.engine.hessian import Hessian, Search
+from jaxreg.engine.product_hessian import ProductHessian
 from jaxreg.linalg.backend import Linear
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import Frame, length, reciprocal
 from jaxreg.linalg.rows import Rows
+from jaxreg.linalg.survey import Survey
 from jaxreg.loss import Loss, Params, predict, rss
 from jaxreg.tracing import derivative_only
 
@@ -41,7 +45,7 @@ class Problem(ABC):
     frame: Frame  # from theta to the user's parameters
     loss_unit: Array  # so that a scaled objective does not depend on the units of y
     y: Array  # in the user's units, with a column for each target
-    factor: Factor
+    summary: Factor | Survey  # of the columns: only their moments, if they are many
     bulk: Bulk
     scaled: bool
     steepest: Array | None = None  # the Hessian's steepest direction, if it is known already
@@ -53,7 +57,12 @@ class Problem(ABC):
         rows, share = batch or Batch(self.rows, share=1.0)
         params = self.params(theta, self.row_frame)
         penalty = share * (self.ridge * params.coef * params.coef).sum()
-        return ((loss or self.loss)(params, *rows) + penalty) / self.loss_unit
+        value = self.sum_over(rows, lambda block: (loss or self.loss)(params, *block))
+        return (value + penalty) / self.loss_unit
+
+    def sum_over(self, rows: Rows, term: Callable[[Rows], Array]) -> Array:
+        """`term(rows)`, for a term that is a sum over the rows."""
+        return term(rows)
 
     def params(self, theta: Array, frame: Frame | None = None) -> Params:
         """The parameters in the user's units, or in those of `frame`."""
@@ -67,14 +76,24 @@ class Problem(ABC):
             return jnp.zeros(shape, self.y.dtype)
         return self.frame.to_theta(params._replace(coef=in_columns(params.coef))).reshape(shape)
 
-    def residuals(self, theta: Array) -> Array:
+    def residuals(self, theta: Array, rows: Rows) -> Array:
         """In the user's units, and the shape of the user's `y`."""
-        fitted = predict(self.params(theta, self.row_frame), self.rows.X)
-        return (self.rows.y - fitted) * self.row_unit
+        fitted = predict(self.params(theta, self.row_frame), rows.X)
+        return (rows.y - fitted) * self.row_unit
 
     def rss(self, theta: Array) -> Array:
         """In the user's units, and without the penalty."""
-        return sum_of_squares(self.residuals(theta), self.rows.weights).sum()
+        return self.squared_residuals(theta, unit=1).sum()
+
+    def squared_residuals(self, theta: Array, unit: Scalar) -> Array:
+        """Their weighted sum for each target."""
+        return self.sum_over(
+            self.rows, lambda rows: sum_of_squares(self.residuals(theta, rows) / unit, rows.weights)
+        )
+
+    @property
+    def survey(self) -> Survey:
+        return self.summary.survey if isinstance(self.summary, Factor) else self.summary
 
     @property
     def row_unit(self) -> Array:
@@ -84,28 +103,35 @@ class Problem(ABC):
     @property
     def hessian(self) -> Hessian:
         """Of the objective, if its loss were `rss`."""
-        return Hessian(self.factor, self.scaled)
+        shared = (self.rss_hessian_times, self.survey, self.scaled)
+        if isinstance(self.summary, Factor):
+            return FactoredHessian(*shared, factor=self.summary, steepest=self.steepest)
+        return ProductHessian(*shared, n_rows=len(self.y))
 
     def rss_hessian_times(self, vector: Array) -> Array:
         gradient = jax.grad(lambda theta: self.objective(theta, loss=rss))
         return jax.jvp(gradient, (jnp.zeros_like(vector),), (vector,))[1]
 
-    def largest_curvature(self) -> Array:
-        # The factor gives the direction, and autodiff the curvature along it.
-        direction = self.hessian.steepest_direction() if self.steepest is None else self.steepest
-        vector = jnp.zeros_like(in_columns(self.theta(None))).at[:, 0].set(direction)
-        return (vector * self.rss_hessian_times(vector)).sum()
+    def gradient_rounding(self, residual_size: Array) -> Array:
+        """One rounding of each entry of the gradient of `rss`, given each target's residuals."""
+        survey, d = self.survey, self.rows.X.shape[1]
+        columns = survey.column_sizes()
+        if not self.scaled:
+            spread = columns[1:] * reciprocal(survey.frame.x_gain)
+            columns = jnp.hstack([columns[0], jnp.hypot(spread, survey.frame.x_mean)])
+        size = 2 * survey.total * columns[:, None] * (residual_size / self.frame.y_scale)
+        return np.finfo(size.dtype).eps * size.reshape(1 + d, *self.rows.y.shape[1:])
 
     def radius(self) -> Array:
         if self.scaled:
             return jnp.ones_like(self.loss_unit)
-        frame = self.factor.frame
+        frame = self.summary.frame
         row = jnp.hstack([frame.intercept_gain, frame.x_mean, reciprocal(frame.x_gain)])
         return length(self.y_scale()) * reciprocal(length(row))
 
     def y_spread(self, theta: Array) -> Array:
         """Of the bulk of each target. A constant target has its scale instead."""
-        spread, deviation = self.bulk.spread, self.factor.frame.y_scale
+        spread, deviation = self.bulk.spread, self.summary.frame.y_scale
         return jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
 
     def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
@@ -125,19 +151,21 @@ class Problem(ABC):
         """For each target, in the user's units."""
 
     @abstractmethod
-    def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
+    def is_within(
+        self, norm: Norm, theta: Array, gradient: Array, tolerance: Array, search: Search
+    ) -> Array:
         """Whether the way to the optimum has a `norm` of at most 1.
 
         Where the loss has no curvature to go by, its rows' slopes must cancel to `tolerance`.
         """
 
     @abstractmethod
-    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar) -> Array:
+    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar, passes: Array) -> Array:
         """Whether the objective is within about a fraction `rtol` of its minimum."""
 
     @abstractmethod
-    def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
-        """Solve `hessian(x) = vector`, differentiably. `precondition` inverts that of `rss`."""
+    def solve_linear(self, times: Linear, vector: Array, hessian: Hessian) -> Array:
+        """Solve `times(x) = vector` for the objective's Hessian, given that of `rss`."""
 
     @abstractmethod
     def following_the_data(self) -> Self:
@@ -147,7 +175,7 @@ class Problem(ABC):
         """Give `frame` the derivatives of the means and spreads of the columns of `X`."""
         own = self.row_frame
         shift, variance = moments((self.rows.X - own.x_mean) * own.x_gain, self.rows.weights, own)
-        variance = jnp.where(self.factor.survey.common_scale, variance.mean(), variance)
+        variance = jnp.where(self.survey.common_scale, variance.mean(), variance)
         total = len(self.y) if self.rows.weights is None else self.rows.weights.sum()
         variance += self.ridge / total * own.x_gain * own.x_gain
         return frame._replace(

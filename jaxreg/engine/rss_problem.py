@@ -4,25 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import Scalar
 from jaxreg.engine import distance
 from jaxreg.engine.bulk import Bulk
+from jaxreg.engine.hessian import Hessian, Search
 from jaxreg.engine.problem import (
     Batch,
     Norm,
     Problem,
     in_columns,
     moments,
-    sum_of_squares,
     taylor_series,
 )
-from jaxreg.linalg.backend import Linear
+from jaxreg.linalg.backend import Linear, solve_symmetric
 from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.rows import MANY_COLUMNS, Rows
+from jaxreg.linalg.rows import LARGE_BLOCK, Rows, sum_over_blocks
+from jaxreg.linalg.survey import Survey
 from jaxreg.loss import rss
 from jaxreg.tracing import derivative_only
 
@@ -30,44 +30,64 @@ from jaxreg.tracing import derivative_only
 def rss_problem(
     rows: Rows,
     ridge: Array,
-    factor: Factor,
+    summary: Factor | Survey,
     bulk: Bulk | None = None,
     *,
     scale: bool,
     x_is_centred: bool = False,
+    in_blocks: bool = False,
 ) -> "RssProblem":
-    """With `scale`, the loss sees centred data, so that large offsets cost no digits."""
+    """With `scale`, the loss sees centred data, so that large offsets cost no digits.
+
+    `in_blocks` centres `X` a block at a time, with no copy. It is not for derivatives in `X`.
+    """
     y, d = in_columns(rows.y), rows.X.shape[1]
-    frame = row_frame = factor.frame.identity()
+    survey = summary.survey if isinstance(summary, Factor) else summary
+    frame = row_frame = summary.frame.identity()
     if scale:
-        frame = factor.frame
+        frame = summary.frame
         # What is left of the means, once their rounded values are subtracted.
-        left = (
-            factor.survey.origin - jnp.hstack([frame.x_mean, frame.y_mean]) + factor.survey.offset
-        )
+        left = survey.origin - jnp.hstack([frame.x_mean, frame.y_mean]) + survey.offset
         row_frame = row_frame._replace(x_mean=left[:d], x_gain=frame.x_gain)
-        rows = rows._replace(
-            X=rows.X if x_is_centred else rows.X - frame.x_mean,
-            y=(rows.y - frame.y_mean - left[d:]) / frame.y_scale,
-        )
+        rows = rows._replace(y=(rows.y - frame.y_mean - left[d:]) / frame.y_scale)
+    x_origin = frame.x_mean if scale and not x_is_centred else None
+    if not in_blocks:
+        rows, x_origin = _centred(rows, x_origin), None
     return RssProblem(
         loss=rss,
         rows=rows,
         ridge=ridge,
         row_frame=row_frame,
         frame=frame,
-        loss_unit=jnp.ones_like(factor.total),
+        loss_unit=jnp.ones_like(summary.total),
         y=y,
-        factor=factor,
-        bulk=bulk or Bulk(factor.frame.y_mean, factor.frame.y_scale),
+        summary=summary,
+        bulk=bulk or Bulk(summary.frame.y_mean, summary.frame.y_scale),
         scaled=scale,
+        in_blocks=in_blocks,
+        x_origin=x_origin,
     )
 
 
-@dataclass(frozen=True)
+def _centred(rows: Rows, x_origin: Array | None) -> Rows:
+    return rows if x_origin is None else rows._replace(X=rows.X - x_origin)
+
+
+@dataclass(frozen=True, kw_only=True)
 class RssProblem(Problem):
+    in_blocks: bool
+    x_origin: Array | None  # what has yet to be subtracted from the rows
+
+    def sum_over(self, rows: Rows, term: Callable[[Rows], Array]) -> Array:
+        def of_block(block: Rows) -> Array:
+            return term(_centred(block, self.x_origin))
+
+        if self.in_blocks and rows.X.size > LARGE_BLOCK:
+            return sum_over_blocks(of_block, rows)
+        return of_block(rows)
+
     def y_scale(self) -> Array:
-        return self.factor.frame.y_scale
+        return self.summary.frame.y_scale
 
     def relative_curvature(self, theta: Array, batch: Batch) -> Array:
         return jnp.asarray(batch.share, theta.dtype)
@@ -75,27 +95,24 @@ class RssProblem(Problem):
     def residual_size(self, theta: Array) -> Array:
         """The root mean square."""
         unit = self.y_scale()
-        squares = sum_of_squares(self.residuals(theta) / unit, self.rows.weights)
-        return unit * jnp.sqrt(squares / self.factor.total)
+        return unit * jnp.sqrt(self.squared_residuals(theta, unit) / self.summary.total)
 
-    def is_within(self, norm: Norm, theta: Array, gradient: Array, tolerance: Array) -> Array:
+    def is_within(
+        self, norm: Norm, theta: Array, gradient: Array, tolerance: Array, search: Search
+    ) -> Array:
         """On a quadratic, Newton's step is the way to the optimum."""
-        return norm(self.hessian.solve(gradient)) <= 1
+        size = (self.y_spread(theta) + self.residual_size(theta)) / self.frame.y_scale
+        step, settled = self.hessian.newton_step(gradient, size, search)
+        return settled & (norm(step) <= 1)
 
-    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar) -> Array:
-        return distance.small_by_excess(self, theta, gradient, rtol)
+    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar, passes: Array) -> Array:
+        return distance.small_by_excess(self, theta, gradient, rtol, passes)
 
     def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
         return taylor_series(self.objective, anchor)
 
-    def solve_linear(self, hessian: Linear, vector: Array, precondition: Linear) -> Array:
-        def solve(times: Linear, v: Array) -> Array:
-            first = precondition(v)
-            if len(v) <= MANY_COLUMNS:
-                return first
-            return first + precondition(v - times(first))  # a large factor may be rougher
-
-        return jax.lax.custom_linear_solve(hessian, vector, solve, transpose_solve=solve)
+    def solve_linear(self, times: Linear, vector: Array, hessian: Hessian) -> Array:
+        return solve_symmetric(times, vector, lambda _, v: hessian.solve(v))
 
     def following_the_data(self) -> Self:
         y = in_columns(self.rows.y)

@@ -41,6 +41,14 @@ class CheckedRule(NamedTuple):
 
         return jax.tree.map(settle, self.rule.init(loss, params))
 
+    @property
+    def tracks_gradient(self) -> bool:
+        """Whether its state holds an estimate of the gradient on all the rows."""
+        return getattr(self.rule, "tracked_gradient", None) is not None
+
+    def gradient(self, loss: Objective, params: Array, state: Any) -> Array:
+        return self.rule.tracked_gradient(state) if self.tracks_gradient else jax.grad(loss)(params)
+
     def step(self, loss: Objective, params: Array, state: Any) -> tuple[Array, Any]:
         before, after = (params, state), self.rule.step(loss, params, state)
         structure: Any = jax.tree.structure(before)

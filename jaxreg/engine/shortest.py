@@ -2,7 +2,8 @@
 
 Steps along the gradient keep to the shortest solution on the columns that they descend, which are
 standardised. Descending on one common scale instead would crawl whenever the units differ. So the
-coefficients afterwards lose the part that changes no fitted value.
+coefficients afterwards lose the part that changes no fitted value. That takes a factor of the rows.
+If they are too many for one, the descent is on a common scale after all, and needs no moving.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jaxreg.engine.derivatives import for_few_rows
 from jaxreg.engine.objective import Objective
 from jaxreg.engine.rules import Rule
 from jaxreg.engine.solution import Solution, Status
+from jaxreg.engine.task import has_a_short_side
 from jaxreg.linalg.backend import namespace, replace_if
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
@@ -31,12 +33,18 @@ class AlongGradients(NamedTuple):
     def step(self, loss: Objective, params: Any, state: Any) -> tuple[Any, Any]:
         return self.rule.step(loss, params, state)
 
+    @property
+    def tracked_gradient(self) -> Any:
+        return getattr(self.rule, "tracked_gradient", None)
+
 
 def shortest_in_own_units(solution: Solution, data: Data, terms: Terms) -> Solution:
     """For a run from zero on `rss`. With more rows than columns, or a ridge, it changes nothing."""
-    rows, rank = data.rows, solution.rank
-    unique = not is_traced(rank) and int(rank) == rows.X.shape[1] + terms.intercept
-    if unique or (rows.weights is None and not rows.wide):
+    rows = data.rows
+    if not has_a_short_side(rows) or (rows.weights is None and not rows.wide):
+        return solution
+    known = not (is_traced(solution.rank) or is_traced(terms.ridge))
+    if known and not _may_be_one_of_many(to_numpy(solution.rank), rows, to_numpy(terms)):
         return solution
     solution = to_numpy(solution) if data.on_host else solution
     return data.compute(_shorten, solution, rows, terms, data.transformed)
@@ -67,5 +75,9 @@ def _shorten(solution: Solution, rows: Rows, terms: Terms, transformed: bool) ->
         status = xp.where(drowned, Status.NON_FINITE.value, solution.status)
         return solution._replace(params=params, history=history, status=status)
 
-    needed = (rows.count() <= d) & (solution.rank < d + terms.intercept)
+    needed = (rows.count() <= d) & _may_be_one_of_many(solution.rank, rows, terms)
     return replace_if(needed, shortened, solution)
+
+
+def _may_be_one_of_many(rank: Any, rows: Rows, terms: Terms) -> Any:
+    return terms.ridge == 0 if rank is None else rank < rows.X.shape[1] + terms.intercept

@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     rss: Array  # without the ridge penalty, whatever loss was minimised
     steps: Array
     status: Any  # a `Status`, or JAX integers that equal one
-    rank: Array  # counts the intercept; less than the number of parameters if the fit is not unique
+    rank: Any  # counts the intercept; None from a descent on over 256 columns, which has no factor
     passes: Array | None = None
     history: History | None = None
 

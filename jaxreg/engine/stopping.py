@@ -1,5 +1,6 @@
 """When a run ends, and with what status. Every test is of the gradient on all the data."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,8 @@ from jaxreg.engine.problem import Problem, in_columns
 from jaxreg.engine.solution import Status
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.frame import length
-from jaxreg.tracing import any_member, is_traced
+from jaxreg.loss import rss
+from jaxreg.tracing import if_wanted, is_traced
 
 RUNNING = -1  # a status that no finished run has
 BLOW_UP = 1e6  # times the first gradient; no convergent run overshoots by so much
@@ -34,6 +36,7 @@ class Watch(NamedTuple):
     at_start: Array  # or at zero, if that is larger
     rounding: Array  # about what rounding leaves of it at the optimum
     peaks: Array  # in this window of passes so far, and in the window before
+    last_search: Array  # the pass after which the distance to the optimum was last measured
 
 
 class Run(NamedTuple):
@@ -56,15 +59,53 @@ def first_run(loss: Objective, params: Array, state: Any) -> Run:
     at_zero = length(jax.grad(loss)(jnp.zeros_like(params)))
     # The gradient at zero is no measure of rounding if zero is itself the optimum.
     usual = jnp.maximum(at_zero, loss.smallest_curvature(params).min() * loss.radius())
+    rounding = GRADIENT_ROUNDING * np.finfo(params.dtype).eps * usual
+    count = jnp.zeros((), np.int32)
     watch = Watch(
         now=now,
         at_zero=at_zero,
         at_start=jnp.maximum(now, at_zero),
-        rounding=GRADIENT_ROUNDING * np.finfo(params.dtype).eps * usual,
+        rounding=jnp.maximum(rounding, _along_collinear_columns(loss.problem)),
         peaks=jnp.array([0, np.finfo(params.dtype).max], params.dtype),
+        last_search=count - 1,
     )
-    count = jnp.zeros((), np.int32)
     return Run(params, state, passes=count, status=count + RUNNING, watch=watch)
+
+
+def _along_collinear_columns(problem: Problem) -> Array:
+    """The gradient that the data's rounding leaves there, which no rule should go on to fit."""
+    if problem.loss is not rss:  # its slopes are not those of its residuals
+        return jnp.zeros_like(problem.loss_unit)
+    roundings = problem.survey.noise.max() / np.finfo(problem.y.dtype).eps
+    of_one_column = problem.gradient_rounding(problem.y_scale()).max()
+    return problem.hessian.may_be_singular() * roundings * of_one_column / len(problem.y) ** 0.5
+
+
+class Gradient(NamedTuple):
+    """On all the data. A rule's estimate saves a pass, but only the true one can end a run."""
+
+    problem: Problem
+    run: Run
+    value: Array
+    is_estimate: bool
+    may_search: Any  # for the distance to the optimum
+
+    def exact(self) -> Array:
+        return jax.grad(self.problem.objective)(self.run.params) if self.is_estimate else self.value
+
+    def is_short(self, test: Callable[[Array], Array]) -> Array:
+        """Apply `test` to its length."""
+        short = test(self.run.watch.now)
+        if not self.is_estimate:
+            return short
+        return if_wanted(short, lambda: test(length(self.exact())))
+
+    def search(self, wanted: Any, is_near: Callable[[Array, Array], Array]) -> tuple[Array, Watch]:
+        """`is_near(theta, gradient)`, if it is `wanted` and the run can afford it."""
+        run, wanted = self.run, wanted & self.may_search
+        near = if_wanted(wanted, lambda: is_near(in_columns(run.params), in_columns(self.exact())))
+        last_search = jnp.where(wanted, run.passes, run.watch.last_search)
+        return near, run.watch._replace(last_search=last_search)
 
 
 class SmallGradient(NamedTuple):
@@ -73,10 +114,11 @@ class SmallGradient(NamedTuple):
     atol: Scalar
     rtol: Scalar
 
-    def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
-        watch = run.watch
+    def arrived(self, gradient: Gradient) -> tuple[Array, Watch]:
+        watch = gradient.run.watch
         tolerance = jnp.maximum(self.atol, self.rtol * watch.at_zero)
-        return (watch.now <= tolerance) & (self.atol + self.rtol > 0), watch
+        is_set = self.atol + self.rtol > 0
+        return gradient.is_short(lambda now: (now <= tolerance) & is_set), watch
 
 
 class NearOptimum(NamedTuple):
@@ -90,21 +132,19 @@ class NearOptimum(NamedTuple):
     atol: Scalar
     rtol: float
 
-    def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
-        watch = run.watch
+    def arrived(self, gradient: Gradient) -> tuple[Array, Watch]:
+        problem, run, watch = gradient.problem, gradient.run, gradient.run.watch
         short = watch.now <= jnp.maximum(self.rtol * watch.at_zero, watch.rounding)
         peak, last_peak = jnp.maximum(watch.peaks[0], watch.now), watch.peaks[1]
         window_over = _ends_a_window(run.passes)
         stalled = window_over & (peak >= last_peak)
         peaks = jnp.where(window_over, jnp.array([0, peak]), jnp.array([peak, last_peak]))
 
-        def near() -> Array:
-            theta, columns = in_columns(run.params), in_columns(gradient)
-            return distance.is_near(problem, theta, columns, self.rtol)
+        def is_near(theta: Array, gradient: Array) -> Array:
+            return distance.is_near(problem, theta, gradient, self.rtol, run.passes)
 
-        measure = (short | stalled) & run.running
-        arrived = measure & jax.lax.cond(any_member(measure), near, lambda: np.False_)
-        return arrived | (watch.now < self.atol), watch._replace(peaks=peaks)
+        near, watch = gradient.search((short | stalled) & run.running, is_near)
+        return near | gradient.is_short(lambda now: now < self.atol), watch._replace(peaks=peaks)
 
 
 def _ends_a_window(passes: Array) -> Array:
@@ -118,15 +158,19 @@ class SmallExcess(NamedTuple):
 
     rtol: Scalar
 
-    def arrived(self, problem: Problem, run: Run, gradient: Array) -> tuple[Array, Watch]:
-        theta, gradient = in_columns(run.params), in_columns(gradient)
-        close = problem.has_small_excess(theta, gradient, self.rtol)
-        return close & (self.rtol > 0), run.watch
+    def arrived(self, gradient: Gradient) -> tuple[Array, Watch]:
+        problem, run = gradient.problem, gradient.run
+
+        def is_close(theta: Array, gradient: Array) -> Array:
+            return problem.has_small_excess(theta, gradient, self.rtol, run.passes)
+
+        return gradient.search((self.rtol > 0) & run.running, is_close)
 
 
 class Stop(NamedTuple):
     test: SmallGradient | NearOptimum | SmallExcess
     max_passes: np.int32  # a NumPy number is traced, so a new limit compiles nothing
+    gets_estimates: bool  # of the gradient, from a rule that tracks it
 
     def judge(self, problem: Problem, run: Run, gradient: Array) -> Run:
         """Give `run` the status that its `gradient` calls for. One that has ended keeps its own."""
@@ -134,10 +178,13 @@ class Stop(NamedTuple):
         unit = jnp.where(at_start > 0, at_start, 1)  # in which no square overflows
         now = unit * jnp.linalg.norm(gradient / unit)
         run = run._replace(watch=run.watch._replace(now=now))
-        arrived, watch = self.test.arrived(problem, run, gradient)
+        is_last = run.passes >= self.max_passes
+        may_search = is_last | problem.hessian.affords_a_search(run.passes, run.watch.last_search)
+        evidence = Gradient(problem, run, gradient, self.gets_estimates, may_search)
+        arrived, watch = self.test.arrived(evidence)
 
         blown_up = (now > BLOW_UP * at_start) & (at_start > 0)
-        status = jnp.where(run.passes >= self.max_passes, Status.MAX_STEPS.value, RUNNING)
+        status = jnp.where(is_last, Status.MAX_STEPS.value, RUNNING)
         status = jnp.where(blown_up, Status.DIVERGED.value, status)
         status = jnp.where(arrived, Status.CONVERGED.value, status)
         broken = jnp.where(run.passes == 0, Status.NON_FINITE.value, Status.DIVERGED.value)
@@ -146,7 +193,13 @@ class Stop(NamedTuple):
 
 
 def choose_stop(
-    *, atol: Scalar, rtol: Scalar | None, default_rtol: float, max_passes: int, minibatches: bool
+    *,
+    atol: Scalar,
+    rtol: Scalar | None,
+    default_rtol: float,
+    max_passes: int,
+    minibatches: bool,
+    estimates: bool,
 ) -> Stop:
     atol = as_number("atol", atol)
     rtol = None if rtol is None else as_number("rtol", rtol)
@@ -154,7 +207,9 @@ def choose_stop(
     if minibatches:
         if not is_traced(atol) and atol:
             raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
-        return Stop(SmallExcess(MINIBATCH_RTOL if rtol is None else rtol), limit)
+        return Stop(
+            SmallExcess(MINIBATCH_RTOL if rtol is None else rtol), limit, gets_estimates=estimates
+        )
     if rtol is None:
-        return Stop(NearOptimum(atol, default_rtol), limit)
-    return Stop(SmallGradient(atol, rtol), limit)
+        return Stop(NearOptimum(atol, default_rtol), limit, gets_estimates=estimates)
+    return Stop(SmallGradient(atol, rtol), limit, gets_estimates=estimates)

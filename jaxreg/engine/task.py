@@ -9,15 +9,16 @@ import numpy as np
 from jaxreg.engine.boundary import Data
 from jaxreg.engine.bulk import Bulk, bulk_of
 from jaxreg.engine.custom_problem import custom_problem
-from jaxreg.engine.hessian import Hessian
+from jaxreg.engine.factored_hessian import steepest_direction
+from jaxreg.engine.hessian import MAX_FACTORED
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.rss_problem import rss_problem
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import factorise
-from jaxreg.linalg.rows import Rows, subtract
-from jaxreg.linalg.survey import Terms
+from jaxreg.linalg.rows import LARGE_BLOCK, Rows, subtract
+from jaxreg.linalg.survey import Survey, Terms, survey_in_blocks
 from jaxreg.loss import Loss, rss
-from jaxreg.tracing import without_derivatives
+from jaxreg.tracing import compiled, without_derivatives
 
 # Up to each number of cells, rows are padded to one of this many sizes for each factor of 4.
 PADDING = {2**15: 1, 2**18: 2, 2**20: 8}
@@ -29,38 +30,58 @@ class Task(NamedTuple):
     terms: Terms
     loss: Loss
     scale: bool
-    factor: Factor
+    summary: Factor | Survey
     bulk: Bulk
     x_is_centred: bool
     steepest: Any = None
 
     def problem(self) -> Problem:
-        shared = (self.rows, self.terms.ridge, self.factor)
-        if self.loss is rss:
-            centred = self.x_is_centred
-            problem = rss_problem(*shared, self.bulk, scale=self.scale, x_is_centred=centred)
-            return replace(problem, steepest=self.steepest)
-        return custom_problem(self.loss, *shared, self.bulk, scale=self.scale)
+        return self._problem(in_blocks=self.rows.X.size > LARGE_BLOCK)
 
     def differentiable_problem(self) -> Problem:
-        return self.problem().following_the_data() if self.scale else self.problem()
+        problem = self._problem(in_blocks=False)
+        return problem.following_the_data() if self.scale else problem
+
+    def _problem(self, in_blocks: bool) -> Problem:
+        shared = (self.rows, self.terms.ridge, self.summary, self.bulk)
+        if self.loss is not rss:
+            return custom_problem(self.loss, *shared, scale=self.scale)
+        centred = self.x_is_centred
+        problem = rss_problem(*shared, scale=self.scale, x_is_centred=centred, in_blocks=in_blocks)
+        return replace(problem, steepest=self.steepest)
 
 
-def set_task(data: Data, terms: Terms, *, loss: Loss, scale: bool, padded: bool = False) -> Task:
-    """Make the passes over the data that come before the first step."""
+def set_task(
+    data: Data, terms: Terms, *, loss: Loss, scale: bool, shortest: bool, padded: bool = False
+) -> Task:
+    """Make the passes over the data that come before the first step.
+
+    `shortest` says that, of many solutions, the run is to reach the shortest in the data's units.
+    """
     rows, centred, steepest = data.rows, False, None
-    terms = terms._replace(own_units=False)  # see `shortest`
-    factor, bulk = data.compute(_survey, rows, terms)
+    terms = terms._replace(own_units=shortest and not has_a_short_side(rows))  # see `shortest.py`
+    summary, bulk = data.compute(_summarise, rows, terms)
     if data.on_host:  # copy `X` once, to where each stretch of the run can read it in place
         centred = is_centred(loss, scale)
-        origin = np.asarray(factor.frame.x_mean) if centred else 0
+        origin = np.asarray(summary.frame.x_mean) if centred else 0
         rows = rows._replace(X=subtract(np.asarray(rows.X), origin))
         rows = _pad(rows) if padded else rows
-        if not rows.with_y_in_columns().many:  # NumPy finds it sooner than XLA compiles the search
-            steepest = data.compute(Hessian.steepest_direction, Hessian(factor, bool(scale)))
+        if isinstance(summary, Factor) and not rows.with_y_in_columns().many:
+            # NumPy finds it sooner than XLA compiles the search.
+            steepest = data.compute(steepest_direction, summary, bool(scale))
     return Task(
-        rows, terms, loss, bool(scale), factor, bulk, x_is_centred=centred, steepest=steepest
+        rows, terms, loss, bool(scale), summary, bulk, x_is_centred=centred, steepest=steepest
     )
+
+
+@compiled
+def largest_curvature(task: Task) -> Any:
+    return task.problem().hessian.largest_eigenvalue()
+
+
+def has_a_short_side(rows: Rows) -> bool:
+    """Whether the products of either the rows or the columns are cheap to factor."""
+    return min(rows.X.shape) <= MAX_FACTORED
 
 
 def is_centred(loss: Loss, scale: bool) -> bool:
@@ -87,7 +108,8 @@ def _pad(rows: Rows) -> Rows:
     return padded._replace(weights=weights)
 
 
-def _survey(rows: Rows, terms: Terms) -> tuple[Factor, Bulk]:
+def _summarise(rows: Rows, terms: Terms) -> tuple[Factor | Survey, Bulk]:
     """These have no derivatives: a fit gets its own from the equation of the optimum."""
     rows, terms = without_derivatives((rows.with_y_in_columns(), terms))
-    return factorise(rows, terms), bulk_of(rows)
+    summarise = factorise if rows.X.shape[1] <= MAX_FACTORED else survey_in_blocks
+    return summarise(rows, terms), bulk_of(rows)

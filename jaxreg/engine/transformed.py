@@ -12,13 +12,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.engine.boundary import Data
-from jaxreg.engine.derivatives import at_optimum, for_few_rows, is_unique, nan_if_elsewhere
+from jaxreg.engine.derivatives import at_optimum, for_few_rows, nan_if_elsewhere
 from jaxreg.engine.descent import Loop, report, start
 from jaxreg.engine.history import check_length, empty_log, history_of, recorded
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.solution import Solution
 from jaxreg.engine.stopping import Run
-from jaxreg.engine.task import Task
+from jaxreg.engine.task import Task, has_a_short_side
+from jaxreg.linalg.wide import fit_wide, fit_wide_by_products
 from jaxreg.loss import Params, rss
 from jaxreg.tracing import is_traced, is_traced_float, with_derivatives_of, without_derivatives
 
@@ -80,11 +81,15 @@ def _at_optimum(task: Task, descended: Problem, theta: Array) -> tuple[Params, A
     """Differentiate on standardised data, however the optimum was found."""
     scaled = task._replace(scale=True).differentiable_problem()
     theta = theta if task.scale else scaled.theta(descended.params(theta))
-    outputs = at_optimum(scaled, theta)
+    still = descended if task.scale else without_derivatives(task)._replace(scale=True).problem()
+    hessian = still.hessian
+    singular = hessian.is_singular()
+    outputs = at_optimum(scaled, theta, hessian, singular)
     if task.loss is rss:
-        outputs = for_few_rows(outputs, task.rows, task.terms, where=is_unique(task.factor))
+        fit = fit_wide if has_a_short_side(task.rows) else fit_wide_by_products
+        outputs = for_few_rows(outputs, task.rows, task.terms, where=~singular, fit=fit)
     params, total = outputs
-    return nan_if_elsewhere(params, task.factor, theta), total
+    return nan_if_elsewhere(params, theta, hessian, singular), total
 
 
 def _replay(

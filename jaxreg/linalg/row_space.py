@@ -10,6 +10,7 @@ from jaxreg.linalg import doubled
 from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
+from jaxreg.loss import Params
 from jaxreg.tracing import without_derivatives
 
 
@@ -37,6 +38,14 @@ class RowSpace(NamedTuple):
     def fill(self) -> float:
         """An eigenvalue of middling size, given that the largest entry of Z is about 1."""
         return self.Z.shape[1] ** 0.5
+
+    def times(self, v: Any) -> Any:
+        """`(Z @ Z.T + ridge) @ v`, filled in."""
+        return self.Z @ (v.T @ self.Z).T + self.ridge * v + self.filling(v)
+
+    def params(self, slopes: Any) -> Params:
+        coef = slopes / self.unit
+        return Params(self.y_mean - self.x_mean @ coef, coef)
 
     def filling(self, v: Any) -> Any:
         filled = self.level * (self.level * v).sum(0)

@@ -6,12 +6,13 @@ With no ridge, that is the shortest of the solutions. JAX can differentiate it a
 better than the equation in the coefficients, which divides its own rounding by the ridge.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxreg.linalg.backend import Linear, namespace, solve_symmetric
+from jaxreg.linalg.backend import Linear, as_symmetric_map, namespace, solve_symmetric
+from jaxreg.linalg.conjugate_residual import pseudo_solve
 from jaxreg.linalg.factor import Fit
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.refine import can_double
@@ -31,14 +32,11 @@ def fit_wide(given: Rows, terms: Terms, *, always_refine: bool = False) -> Fit:
     factor = factorise_rows(*without_derivatives((space, terms)))
     Z, xp = space.Z, namespace(space.Z)
 
-    def times(v: Any) -> Any:
-        return Z @ (v.T @ Z).T + space.ridge * v + space.filling(v)
-
     def solve_and_refine(times: Linear, v: Any) -> Any:
         first = factor.solve(v)
         return first + factor.solve(v - times(first))
 
-    dual = solve_symmetric(times, space.target, solve_and_refine)
+    dual = solve_symmetric(space.times, space.target, solve_and_refine)
     slopes = (dual.T @ Z).T
     slopes = with_derivatives_of(slopes, xp.where(factor.by_cholesky, slopes, factor.slopes))
     # Where `dual` is accurate it gives the residuals, and no subtraction has rounded them.
@@ -48,15 +46,36 @@ def fit_wide(given: Rows, terms: Terms, *, always_refine: bool = False) -> Fit:
         _with_conflict, slopes, slopes, Z, *without_derivatives((factor, residual))
     )
 
-    coef = slopes / space.unit
-    params = Params(space.y_mean - space.x_mean @ coef, coef)
+    params = space.params(slopes)
     if can_double(rows):
         still = without_derivatives((params, dual, rows, space, factor))
         params = with_derivatives_of(params, refine_wide(*still, always=always_refine))
-    if given.weights is not None:
-        fit, fixed = (params, rss), without_derivatives((given, space, factor, params))
-        params, rss = differentiated_as(_with_joining_rows, fit, fit, given.weights, *fixed)
-    return Fit(params, rss, factor.rank)
+    return Fit(*_with_joining_rows((params, rss), given, space, factor), factor.rank)
+
+
+def fit_wide_by_products(given: Rows, terms: Terms) -> Fit:
+    """The same fit with no factor, for the derivatives of a descent. It needs a ridge."""
+    space = row_space(with_weight(given), terms)
+    by_products = _ByProducts(without_derivatives(space))
+    dual = solve_symmetric(space.times, space.target, lambda _, v: by_products.solve(v))
+    slopes = (dual.T @ space.Z).T
+    residual = space.target - space.Z @ slopes
+    fit = (space.params(slopes), space.total * (residual * residual).sum())
+    return Fit(*_with_joining_rows(fit, given, space, by_products), rank=None)
+
+
+class _ByProducts(NamedTuple):
+    space: RowSpace
+
+    def solve(self, v: Any) -> Any:
+        def solve(v: Any) -> Any:
+            Z = self.space.Z
+            mean = (Z * Z).sum() / self.space.count + self.space.ridge  # eigenvalue
+            unit = abs(v).max(0)  # so that each target is solved to its own precision
+            split = pseudo_solve(lambda v: self.space.times(v) / mean, v * reciprocal(unit))
+            return split.solution * unit / mean
+
+        return as_symmetric_map(solve, v)
 
 
 def _with_conflict(slopes: Any, Z: Any, factor: RowFactor, residual: Any) -> Any:
@@ -66,11 +85,21 @@ def _with_conflict(slopes: Any, Z: Any, factor: RowFactor, residual: Any) -> Any
 
 
 def _with_joining_rows(
+    fit: tuple[Params, Any], given: Rows, space: RowSpace, factor: RowFactor | _ByProducts
+) -> tuple[Params, Any]:
+    """With derivatives in the weights that are 0."""
+    if given.weights is None:
+        return fit
+    fixed = without_derivatives((given, space, factor, fit[0]))
+    return differentiated_as(_as_rows_join, fit, fit, given.weights, *fixed)
+
+
+def _as_rows_join(
     fit: tuple[Params, Any],
     weights: Any,
     rows: Rows,
     space: RowSpace,
-    factor: RowFactor,
+    factor: RowFactor | _ByProducts,
     params: Params,
 ) -> tuple[Params, Any]:
     """Add the first-order change as rows of weight 0 gain some. With no ridge there is a jump."""

@@ -2,6 +2,7 @@
 
 from jaxreg.engine.solution import History, Solution, Status
 from jaxreg.solvers.chunks import least_squares_from_chunks
+from jaxreg.solvers.conjugate_gradient import conjugate_gradient
 from jaxreg.solvers.gradient_descent import gradient_descent
 from jaxreg.solvers.least_squares import least_squares
 from jaxreg.solvers.minimise import minimise
@@ -14,6 +15,7 @@ __all__ = [
     "RidgePath",
     "Solution",
     "Status",
+    "conjugate_gradient",
     "gradient_descent",
     "least_squares",
     "least_squares_from_chunks",

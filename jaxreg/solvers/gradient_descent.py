@@ -96,6 +96,7 @@ def gradient_descent(
                 ridge=as_number("ridge", ridge),
                 intercept=intercept,
                 scale=scale,
+                from_zero=init is None,
             )
         remedy = "add momentum" if scale else "set scale=True"
         otherwise = "use least_squares" if loss is rss else "give an init, and a loss with no kinks"

@@ -54,7 +54,7 @@ class Loop(NamedTuple):
 
         def turn(carry: tuple[Run, Log]) -> tuple[Run, Log]:
             run, log = carry
-            gradient = jax.grad(loss)(run.params)
+            gradient = self.rule.gradient(loss, run.params, run.state)  # `jax.grad(loss)(params)`
             run = self.stop.judge(problem, run, gradient)
             run = self.batches.unless_ended(run, lambda run: self.one_pass(problem, run))
             return without_derivatives((run, log.add(run)))  # the engine supplies those
@@ -114,26 +114,31 @@ def minimise(
     >>> minimise(Plain(0.1), [0, 1, 2], [1, 3, 5]).coef.round(6)
     array([2.])
     """
-    data = admit(X, y, weights, recentre=intercept and is_centred(loss, scale))
-    history = as_option(history)
+    data = admit(X, y, weights, recentre=intercept and is_centred(loss, scale), limited=False)
+    history, checked_rule = as_option(history), checked(rule)
+    tracked = checked_rule.tracks_gradient
     padded = can_pad(data, loss) and (batch_size is None or history != "steps")
-    batches = choose_batches(len(data.rows.X), batch_size, key, sampling, padded=padded)
+    batches = choose_batches(
+        len(data.rows.X), batch_size, key, sampling, padded=padded, shares_gradient=not tracked
+    )
     stop = choose_stop(
         atol=atol,
         rtol=rtol,
         default_rtol=getattr(rule, "default_rtol", FULL_BATCH_RTOL),
         max_passes=math.ceil(as_count("max_steps", max_steps, least=0) / int(batches.per_pass)),
         minibatches=batch_size is not None,
+        estimates=tracked,
     )
-    loop = data.cast(Loop(checked(rule), batches, stop, history))
+    loop = data.cast(Loop(checked_rule, batches, stop, history))
     init, terms = data.start(init), data.terms(ridge, intercept)
-    task = set_task(data, terms, loss=loss, scale=scale, padded=padded)
+    shortest = isinstance(rule, AlongGradients) and is_centred(loss, scale) and init is None
+    task = set_task(data, terms, loss=loss, scale=scale, shortest=shortest, padded=padded)
 
     if data.transformed:
         solution = run_transformed(loop, task, data, init, throw=bool(throw))
     else:
         solution = run_in_stretches(loop, task, data, init)
-    if isinstance(rule, AlongGradients) and is_centred(loss, scale) and init is None:
+    if shortest:
         solution = shortest_in_own_units(solution, data, terms)
 
     solution = data.deliver(solution, options=(loop, terms.ridge), throw=throw)

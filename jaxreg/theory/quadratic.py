@@ -5,6 +5,7 @@ distance to the optimum by `1 - step_size * h`. Everything here follows from tha
 """
 
 import bisect
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,9 +16,10 @@ import numpy as np
 from jaxreg.arrays import ArrayLike, WithDtypes, column_dtypes
 from jaxreg.engine import inputs
 from jaxreg.engine.boundary import admit
+from jaxreg.engine.hessian import MAX_FACTORED
 from jaxreg.engine.problem import in_columns
 from jaxreg.engine.shortest import shorten
-from jaxreg.engine.task import Task, set_task
+from jaxreg.engine.task import Task, has_a_short_side, largest_curvature, set_task
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.frame import Frame
 from jaxreg.linalg.rows import Rows
@@ -48,7 +50,7 @@ def analyse(
     given = WithDtypes(rows.X, column_dtypes(X))
     best = least_squares(given, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
     data = admit(given, rows.y, rows.weights, recentre=False)
-    task = set_task(data, data.terms(ridge, intercept), loss=rss, scale=scale)
+    task = set_task(data, data.terms(ridge, intercept), loss=rss, scale=scale, shortest=scale)
     problem, hessian, gradient, start, back = in_float64(_differentiate, task)
     values, vectors = np.linalg.eigh(hessian)
     # Directions that the data do not determine have no gradient, so a descent never enters them.
@@ -57,11 +59,15 @@ def analyse(
     if not len(values) or values[0] <= 1e-14 * values[-1]:
         remedy = "drop nearly collinear columns" if scale else "set scale=True"
         raise JaxregError(f"the Hessian's condition number is over 1e14, past measuring; {remedy}")
-    if scale and data.rows.count() <= len(back) - 1 and best.rank < len(back) - 1 + intercept:
+    d = rows.X.shape[1]
+    not_unique = data.rows.count() <= d and best.rank < d + intercept
+    if scale and not_unique and has_a_short_side(rows):
         with np.errstate(all="ignore"):  # as the descents report their coefficients
             back = np.vstack(shorten(Params(back[0], back[1:]), 0, data.rows, task.terms))
     optimum = vectors.T @ -gradient / values[:, None]
-    return Quadratic(hessian, values, vectors, optimum, start, back @ vectors, problem)
+    # With many columns, the default step rests on an estimate of the largest eigenvalue.
+    largest = values[-1] if d <= MAX_FACTORED else in_float64(largest_curvature, task)
+    return Quadratic(hessian, values, vectors, optimum, start, back @ vectors, problem, 1 / largest)
 
 
 def _check(**numbers: float) -> None:
@@ -112,6 +118,7 @@ class Quadratic:
     _start: np.ndarray = field(repr=False)  # in the data's units
     _directions: np.ndarray = field(repr=False)  # the eigenvectors, in the data's units
     _problem: _Descended = field(repr=False)
+    _default_step: float = field(repr=False)
 
     @property
     def condition_number(self) -> float:
@@ -190,6 +197,23 @@ class Quadratic:
                     return start + int(dips.argmax())
         return found
 
+    def conjugate_gradient_steps(self, *, atol: float = 0.0, rtol: float = 1e-10) -> float:
+        """The most steps that `conjugate_gradient` needs to reach these tolerances.
+
+        With `root` that of the condition number, k steps shrink the gradient by a factor of
+        `2 * root * ((root - 1) / (root + 1))**k` or better. Clustered eigenvalues need fewer.
+        """
+        _check(atol=atol, rtol=rtol)
+        if atol == rtol == 0:
+            return np.inf
+        first, root = float(self.gradient_norm(0)), self.condition_number**0.5
+        tolerance = max(atol, rtol * first)
+        if first <= tolerance:
+            return 0
+        if root == 1:
+            return 1
+        return math.ceil(math.log(2 * root * first / tolerance) / math.log1p(2 / (root - 1)))
+
     def noise_floor(self, step_size: float, batch_size: int = 1) -> float:
         """The mean `excess` at which SGD settles: `inf` if it does not.
 
@@ -229,7 +253,7 @@ class Quadratic:
 
     def _remaining(self, steps: ArrayLike, step_size: float | None, momentum: float) -> np.ndarray:
         """The distance to the optimum along each eigenvector."""
-        step_size = self.max_step / 2 if step_size is None else step_size
+        step_size = self._default_step if step_size is None else step_size
         _check(step_size=step_size, momentum=momentum)
         left = np.asarray(steps, np.int64)
         if (left < 0).any() or (left != steps).any():

@@ -23,7 +23,7 @@ from tests.oracles import (
 # The error allowed in the fitted values, as a fraction of the residuals' size. SGD stops when
 # the RSS is within 1e-4 of its minimum, which is a fraction 1e-2. optax stops at a gradient 100
 # times as long as GD's.
-TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "sgd": 1e-2, "optax": 1e-5}
+TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "cg": 1e-7, "sgd": 1e-2, "optax": 1e-5}
 
 
 @pytest.fixture(params=SOLVERS)
@@ -212,7 +212,6 @@ def test_an_infinite_cell_is_named_or_flagged(solve):
         ([1, 2], [1, 2], {"weights": [1]}, "weights has shape"),
         ([1, 2], [1, 2], {"ridge": -1}, "ridge must be"),
         (pd.Series([1, 2]), pd.Series([1, 2], [1, 0]), {}, "different indexes"),
-        (np.broadcast_to(1.0, (30_000, 30_000)), np.ones(30_000), {}, "limit"),
     ],
 )
 def test_bad_input_is_named(solve, X, y, options, message):
