@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 
 class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Linear regression by "least_squares", "gradient_descent" or "sgd".
+    """Linear regression by "least_squares", "gradient_descent", "sgd" or "conjugate_gradient".
 
     `solver_options` go to that solver, and `random_state` seeds SGD. As in scikit-learn, `coef_`
     has a row for each target. `solution_` is the solver's own result.

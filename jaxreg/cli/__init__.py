@@ -90,11 +90,15 @@ def fit(
     ] = None,
     plot: Plot = None,
     as_json: Json = False,
-    solver: Annotated[str, _solving("least_squares, gradient_descent or sgd.")] = "least_squares",
+    solver: Annotated[
+        str, _solving("least_squares, gradient_descent, sgd or conjugate_gradient.")
+    ] = "least_squares",
     step_size: Annotated[float | None, _solving("On standardised data.")] = None,
     rtol: Annotated[float | None, _solving("The relative tolerance at which to stop.")] = None,
     momentum: Annotated[float | None, _solving("For gradient_descent.")] = None,
-    max_steps: Annotated[int | None, _solving("For gradient_descent.")] = None,
+    max_steps: Annotated[
+        int | None, _solving("For gradient_descent and conjugate_gradient.")
+    ] = None,
     batch_size: Annotated[int | None, _solving("For sgd.")] = None,
     max_passes: Annotated[int | None, _solving("For sgd.")] = None,
     seed: Annotated[int | None, _solving("For sgd.")] = None,

@@ -35,7 +35,6 @@ class FactoredHessian(Hessian):
         return (vector * self.times(vector)).sum()
 
     def smallest_eigenvalue_bound(self) -> Array:
-        """`1 / trace(inverse)`."""
         if not self.scaled:
             return jnp.zeros_like(self.factor.total)
         return 2 * self.factor.total / (1 + (self.factor.whiten**2).sum())

@@ -54,7 +54,7 @@ class Hessian(ABC):
 
     @abstractmethod
     def smallest_eigenvalue_bound(self) -> Array:
-        """Under the smallest eigenvalue but 0. It is 0 if nothing is known, or if not scaled."""
+        """`1 / trace(inverse)`, which is under the smallest eigenvalue but 0; 0 if not scaled."""
 
     # For the stop
 

@@ -14,7 +14,7 @@ from jaxreg.linalg.lanczos import largest_eigenvalue
 
 FEWEST_PRODUCTS = 100  # that a search may take, however short the run has been
 PRODUCTS_PER_PASS = 2  # that it may take on top of those
-PATIENCE = 4  # after a search that fails, the run grows by one part in this many before the next
+PATIENCE = 8  # after a search that fails, the run grows by one part in this many before the next
 SUMMING = 1 / 8  # times the root of the row count: the roundings that a sum of sorted rows may lose
 
 
@@ -33,8 +33,10 @@ class ProductHessian(Hessian):
         return largest_eigenvalue(self.times, start=self._random_vector())
 
     def smallest_eigenvalue_bound(self) -> Array:
-        """What the ridge adds."""
-        return 2 * self.survey.total * self.survey.penalty.min() ** 2 * self.scaled
+        """As if all were equal. That is under the smallest unless columns are near collinear."""
+        d = len(self.survey.noise)
+        count = min(self.n_rows, d)  # of eigenvalues, which sum to d
+        return 2 * self.survey.total * self.scaled / (1 + count * count / d)
 
     def affords_a_search(self, passes: Array, last_search: Array) -> Array:
         return passes - last_search > last_search // PATIENCE
@@ -120,4 +122,5 @@ class ProductHessian(Hessian):
 
     def _random_vector(self) -> Array:
         """The same one in every call, so that a fit can be repeated."""
-        return self._along(np.random.default_rng(0).standard_normal(1 + len(self.survey.noise)))
+        draws = np.random.default_rng(0).standard_normal(1 + len(self.survey.noise))
+        return self._along(draws.astype(self.survey.total.dtype))

@@ -33,7 +33,7 @@ class Watch(NamedTuple):
 
     now: Array
     at_zero: Array
-    at_start: Array  # or at zero, if that is larger
+    at_start: Array  # or its usual length, if that is larger
     rounding: Array  # about what rounding leaves of it at the optimum
     peaks: Array  # in this window of passes so far, and in the window before
     last_search: Array  # the pass after which the distance to the optimum was last measured
@@ -57,14 +57,14 @@ class Run(NamedTuple):
 def first_run(loss: Objective, params: Array, state: Any) -> Run:
     now = length(jax.grad(loss)(params))
     at_zero = length(jax.grad(loss)(jnp.zeros_like(params)))
-    # The gradient at zero is no measure of rounding if zero is itself the optimum.
+    # The gradient at zero is no measure of anything if zero is itself the optimum.
     usual = jnp.maximum(at_zero, loss.smallest_curvature(params).min() * loss.radius())
     rounding = GRADIENT_ROUNDING * np.finfo(params.dtype).eps * usual
     count = jnp.zeros((), np.int32)
     watch = Watch(
         now=now,
         at_zero=at_zero,
-        at_start=jnp.maximum(now, at_zero),
+        at_start=jnp.maximum(now, usual),
         rounding=jnp.maximum(rounding, _along_collinear_columns(loss.problem)),
         peaks=jnp.array([0, np.finfo(params.dtype).max], params.dtype),
         last_search=count - 1,

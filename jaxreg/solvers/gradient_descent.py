@@ -99,7 +99,9 @@ def gradient_descent(
                 from_zero=init is None,
             )
         remedy = "add momentum" if scale else "set scale=True"
-        otherwise = "use least_squares" if loss is rss else "give an init, and a loss with no kinks"
+        otherwise = "give an init, and a loss with no kinks"
+        if loss is rss:
+            otherwise = "use conjugate_gradient or least_squares"
         raise messages.not_converged(
             error.solution,
             diverged="gradient descent diverged at step {steps}; lower step_size or momentum",

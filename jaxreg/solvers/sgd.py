@@ -24,7 +24,7 @@ Schedule: TypeAlias = Callable[[Array], Scalar]  # from the step count to a step
 
 DEFAULT_BATCHES = 256  # in a pass, until each has MAX_DEFAULT_BATCH rows
 MAX_DEFAULT_BATCH = 256
-DEFAULT_ROW_VISITS = 20_000_000  # a few seconds' work
+DEFAULT_ROW_VISITS = 20_000_000  # up to half a minute's work
 DEFAULT_PASSES = (200, 200_000)  # the least and the most that those visits are spread over
 
 
@@ -78,7 +78,7 @@ def sgd(
         batch_size = min(max(n // DEFAULT_BATCHES, 1), MAX_DEFAULT_BATCH)
     batch_size = min(as_count("batch_size", batch_size, least=1), n)
     if max_passes is None:
-        max_passes = min(max(DEFAULT_ROW_VISITS // n, DEFAULT_PASSES[0]), DEFAULT_PASSES[1])
+        max_passes = default_max_passes(n)
 
     rule: Rule
     if step_size is None:
@@ -126,6 +126,10 @@ def sgd(
             out_of_steps="SGD was not yet within rtol of the minimum after max_passes={passes}; "
             f"raise either, or {remedy}",
         ) from None
+
+
+def default_max_passes(n_rows: int) -> int:
+    return min(max(DEFAULT_ROW_VISITS // n_rows, DEFAULT_PASSES[0]), DEFAULT_PASSES[1])
 
 
 class WithSchedule(NamedTuple):

@@ -20,8 +20,9 @@ from jaxreg.linalg.factorise import factorise
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params, rss
-from jaxreg.solvers import Solution, gradient_descent, least_squares, sgd
+from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least_squares, sgd
 from jaxreg.solvers.least_squares import solve as closed_form
+from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes
 from jaxreg.tables.design import Design
 from jaxreg.tables.inference import ERRORS, Inference
 from jaxreg.tables.model import Model
@@ -33,7 +34,9 @@ SOLVERS: dict[str, Callable[..., Solution]] = {
     "least_squares": least_squares,
     "gradient_descent": gradient_descent,
     "sgd": sgd,
+    "conjugate_gradient": conjugate_gradient,
 }
+COMPARED_SGD_STEPS = 1_000_000  # a second or two; on few rows its default is 20 times as many
 
 
 def fit(
@@ -99,10 +102,11 @@ def compare(
     intercept: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
-    """Run each solver with its defaults. The arguments are those of `fit`.
+    """Run each solver with its defaults, but SGD for a million steps at most.
 
-    A solver's row has its intercept and coefficients, `excess_rss` above the minimum (with any
-    ridge penalty), `steps`, `seconds` once compiled, and `status`.
+    The arguments are those of `fit`. A solver's row has its intercept and coefficients,
+    `excess_rss` above the minimum (with any ridge penalty), `steps`, `seconds` once compiled, and
+    `status`.
     """
     form, _ = _split(options, "least_squares")
     design = Design(data, target, features, weights, intercept, _whole(form))
@@ -110,14 +114,7 @@ def compare(
     given = rows._replace(X=WithDtypes(rows.X, design.dtypes))
     solutions, seconds = {}, {}
     for name in SOLVERS:
-        for _ in range(2):  # the first run compiles, which matters only if the run is short
-            start = time.perf_counter()
-            solutions[name] = solve(
-                name, given, ridge=ridge, intercept=intercept, throw=name == "least_squares"
-            )
-            seconds[name] = time.perf_counter() - start
-            if seconds[name] > 20:
-                break
+        solutions[name], seconds[name] = _timed(name, given, ridge=ridge, intercept=intercept)
 
     def describe(name: str) -> dict[str, Any]:
         solution = solutions[name]
@@ -136,6 +133,19 @@ def compare(
     return params.join(figures).set_axis(pd.Index(SOLVERS, name="solver"))
 
 
+def _timed(solver: str, rows: Rows, **options: Any) -> tuple[Solution, float]:
+    if solver != "least_squares":
+        options["throw"] = False
+        limit = "max_passes" if solver == "sgd" else "max_steps"
+        solve(solver, rows, **options, **{limit: 0})  # this compiles it
+    if solver == "sgd":
+        n = len(rows.y)
+        steps_in_a_pass = min(n, 2 * DEFAULT_BATCHES)  # at most, until the default is the lower
+        options["max_passes"] = min(default_max_passes(n), COMPARED_SGD_STEPS // steps_in_a_pass)
+    start = time.perf_counter()
+    return solve(solver, rows, **options), time.perf_counter() - start
+
+
 def solve(solver: str, rows: Rows, **options: Any) -> Solution:
     """Run a solver by name. SGD takes a `seed`, 0 by default, in place of its key."""
     if solver == "sgd":
@@ -152,7 +162,8 @@ def _solve_and_factor(
     terms = data.terms(ridge, intercept)
     if solver != "least_squares":
         solution = solve(solver, rows, ridge=ridge, intercept=intercept, **options)
-        return solution, data.compute(_accurate_factor, data.rows, terms)
+        factor = data.compute(_accurate_factor, data.rows, terms)
+        return solution._replace(rank=factor.rank), factor
     with progress_bar("Running least_squares", data.rows.X.size > 10**6):
         factor = data.compute(_accurate_factor, data.rows, terms)
         solution = data.compute(closed_form, data.rows, terms, False, factor)

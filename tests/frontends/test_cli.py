@@ -46,6 +46,7 @@ def test_the_demo_prints_every_solver_and_saves_its_figures(tmp_path):
         ([], 1e-12),
         (["--solver", "gradient_descent", "--momentum", 0.5], 1e-8),
         (["--solver", "sgd", "--seed", 3], 1e-2),
+        (["--solver", "conjugate-gradient", "--max-steps", 10], 1e-8),
     ],
 )
 def test_fit_prints_json(options, rtol):

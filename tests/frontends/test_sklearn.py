@@ -19,7 +19,10 @@ BEYOND_SGD = {
     "solver",
     [
         "least_squares",
-        *(pytest.param(s, marks=pytest.mark.slow) for s in ("gradient_descent", "sgd")),
+        *(
+            pytest.param(s, marks=pytest.mark.slow)
+            for s in ("gradient_descent", "sgd", "conjugate_gradient")
+        ),
     ],
 )
 def test_it_passes_scikit_learns_checks(solver):

@@ -28,7 +28,7 @@ def largest_message(program):
 for axis_type in (AxisType.Explicit, AxisType.Auto):
     rows = NamedSharding(jax.make_mesh((4,), ("rows",), (axis_type,)), jax.P("rows"))
     Xs, ys, ws = jax.device_put((X, y, w), rows)
-    for solver in (jaxreg.least_squares, jaxreg.gradient_descent):
+    for solver in (jaxreg.least_squares, jaxreg.gradient_descent, jaxreg.conjugate_gradient):
         program = jax.jit(solver).lower(Xs, ys, weights=ws).compile()
         assert largest_message(program.as_text()) < 100, solver
         np.testing.assert_allclose(program(Xs, ys, weights=ws).coef, expected, rtol=1e-9)
@@ -40,6 +40,13 @@ for axis_type in (AxisType.Explicit, AxisType.Auto):
         np.testing.assert_allclose(np.asarray(jax.jit(by_y)(Xs, ys, ws)).sum(), 1)
     fit = jaxreg.sgd(Xs, ys, weights=ws, key=jax.random.key(0))
     np.testing.assert_allclose(fit.coef, expected, rtol=1e-2)
+
+# Too many columns to factor, and enough rows to go in blocks.
+many = rng.normal(size=(20_000, 260))
+sharded = jax.device_put((many, many.sum(1)), rows)
+program = jax.jit(jaxreg.conjugate_gradient).lower(*sharded).compile()
+assert largest_message(program.as_text()) < 10 * 260
+np.testing.assert_allclose(program(*sharded).coef, 1, rtol=1e-8)
 
 # The careful path, under a mesh set for the whole program.
 with jax.set_mesh(jax.make_mesh((4,), ("rows",))):

@@ -130,7 +130,7 @@ def test_an_empty_line_in_a_file_of_one_column_keeps_its_place(tmp_path):
 def test_compare_runs_every_solver():
     data = load_startups().rename(columns={"Administration": "steps"})
     table, best = compare(data, "Profit"), fit(data, "Profit")
-    assert list(table.index) == ["least_squares", "gradient_descent", "sgd"]
+    assert list(table.index) == ["least_squares", "gradient_descent", "sgd", "conjugate_gradient"]
     assert table.loc["gradient_descent", "steps (coef)"] == pytest.approx(
         best.coef["steps"], rel=1e-6
     )
@@ -140,3 +140,18 @@ def test_compare_runs_every_solver():
     assert table.excess_rss["least_squares"] == 0 < table.steps["sgd"]
     assert (table.seconds > 0).all()
     assert set(table.status) == {"converged"}
+
+
+def test_compare_soon_gives_up_on_a_descent_that_cannot_arrive():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 179))
+    table = compare(pd.DataFrame({"a": a, "near a": a + 1e-4 * b, "y": a + b + noise}), "y")
+    assert list(table.status) == ["converged", "max_steps", "max_steps", "converged"]
+    assert table.steps["sgd"] <= 1_000_000
+
+
+def test_a_table_of_many_levels_has_standard_errors_by_conjugate_gradients():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"level": [f"L{i % 300}" for i in range(900)], "y": rng.normal(size=900)})
+    exact, descended = fit(data, "y"), fit(data, "y", solver="conjugate_gradient")
+    np.testing.assert_allclose(descended.table(), exact.table(), rtol=1e-5, atol=1e-8)
+    assert descended.notes == exact.notes
