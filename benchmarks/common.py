@@ -2,9 +2,11 @@
 
 import os
 import platform
+import re
 import statistics
 import time
 from importlib.metadata import version
+from pathlib import Path
 
 # Where these are set, they hold OpenBLAS to an old kernel, which would be unfair to the peers.
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -31,6 +33,16 @@ def timed(call, budget=2.0):
         result = jax.block_until_ready(call())
         seconds.append(time.perf_counter() - start)
     return result, seconds[0], statistics.median(seconds[1:])
+
+
+def peak_megabytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
+
+
+def forget_peak():
+    """Return the megabytes that are in use now."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_megabytes()
 
 
 def header(*names):

@@ -5,12 +5,11 @@ Each measurement has a process of its own, so that its peak memory is its own. L
 
 import itertools
 import multiprocessing
-import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from common import describe_machine, header, row, timed  # isort: skip
+from common import describe_machine, forget_peak, header, peak_megabytes, row, timed  # isort: skip
 
 import jax
 import numpy as np
@@ -20,17 +19,12 @@ import jaxreg
 CHUNK = 1_000_000
 
 
-def peak_megabytes():
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
-
-
 def in_memory(n):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n, 20))
     y = X.sum(1) + rng.standard_normal(n)
     jaxreg.least_squares(X[:20_000], y[:20_000])  # compile first
-    Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
-    before = peak_megabytes()
+    before = forget_peak()
     warm = timed(lambda: jaxreg.least_squares(X, y))[2]
     extra = peak_megabytes() - before
     return (

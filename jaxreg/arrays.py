@@ -10,6 +10,8 @@ import numpy as np
 
 from jaxreg.errors import JaxregError
 
+_ALGORITHMS = {"float32": "F32_F32_F32", "float64": "F64_F64_F64"}
+
 
 class SupportsArray(Protocol):
     """Such as a pandas Series or DataFrame."""
@@ -106,3 +108,12 @@ def _read(value: Any) -> np.ndarray:
     if index_of(value) is not None:  # pandas's NA is not a float
         array = np.where(value.isna(), np.nan, array)
     return array.astype(np.float64)
+
+
+def matmul(a: Any, b: Any) -> Any:
+    """In full precision. Unless asked, a GPU multiplies float32 matrices to only three digits."""
+    if not isinstance(a, jax.Array):
+        return a @ b
+    # On a CPU, jax 0.12 multiplies by a vector 7 times as slowly if it is asked for "highest".
+    by_name = _ALGORITHMS if jax.default_backend() == "cpu" else {}
+    return jnp.matmul(a, b, precision=by_name.get(a.dtype.name, "highest"))

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, ArrayLike, Scalar, as_floats, check_indexes, index_of
+from jaxreg.arrays import Array, ArrayLike, Scalar, as_floats, check_indexes, index_of, matmul
 from jaxreg.errors import JaxregError
 
 Loss: TypeAlias = Callable[..., Any]  # a function like `rss`; it may leave out `weights`
@@ -28,7 +26,7 @@ def predict(params: Params, X: ArrayLike) -> Array:
     array([1., 3., 5.])
     """
     intercept, coef, columns = _model_arrays(params, X)
-    slopes = _matmul(columns, coef)
+    slopes = matmul(columns, coef)
     return _broadcast(intercept, slopes.shape) + slopes
 
 
@@ -52,7 +50,7 @@ def rss_gradient(
     """
     residual, w = _residual_and_weights(params, X, y, weights)
     columns, by_row = as_floats(X=X, y=-2 * w * residual)
-    coef = _matmul(columns.reshape(len(by_row), -1).T, by_row)
+    coef = matmul(columns.reshape(len(by_row), -1).T, by_row)
     return Params(by_row.sum(0), coef.reshape(np.shape(params.coef)))
 
 
@@ -109,8 +107,3 @@ def _residual_and_weights(
 def _broadcast(value: Any, shape: tuple[int, ...]) -> Any:
     """Add the leading axes that JAX does not add itself when rank promotion is set to raise."""
     return value.reshape((1,) * (len(shape) - value.ndim) + value.shape) if value.ndim else value
-
-
-def _matmul(a: Any, b: Any) -> Any:
-    # Unless asked, a GPU multiplies float32 matrices to only three digits.
-    return jnp.matmul(a, b, precision="highest") if isinstance(a, jax.Array) else a @ b

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.batches import Batches
@@ -12,6 +13,7 @@ from jaxreg.engine.rules import CheckedRule
 from jaxreg.engine.solution import Solution, Status
 from jaxreg.engine.stopping import Run, Stop, first_run
 from jaxreg.loss import Params
+from jaxreg.tracing import any_member
 
 
 class Loop(Protocol):
@@ -38,12 +40,14 @@ def start(loop: Loop, problem: Problem, init: Params | None) -> Run:
 
 
 def report(loop: Loop, problem: Problem, run: Run) -> Solution:
+    """The RSS takes a pass, so a run that is still going has 0."""
     params = problem.params(run.params)
     # Going back to the data's units can overflow.
     overflowed = (run.status == Status.CONVERGED.value) & ~jnp.isfinite(params.intercept).all()
+    zero, ended = jnp.zeros_like(problem.loss_unit), any_member(~run.running)
     return Solution(
         params=params,
-        rss=problem.rss(run.params),
+        rss=jax.lax.cond(ended, problem.rss, lambda _: zero, run.params),
         steps=run.passes.astype(int) * loop.batches.per_pass,
         status=jnp.where(overflowed, Status.NON_FINITE.value, run.status),
         rank=problem.hessian.rank,

@@ -4,6 +4,8 @@ So they rest on the typical spread of `y`, and not on its standard deviation. A 
 is forgiven its own rounding, and lends none to the others.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,6 +15,7 @@ from jaxreg.engine.hessian import Search
 from jaxreg.engine.problem import Problem, sum_of_squares
 from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.rows import Rows
+from jaxreg.loss import predict
 
 ROUNDING = 2  # times eps times a value: what the few operations behind a residual may lose
 REACHABLE = 8  # times eps: the smallest rtol that a precision can show
@@ -100,14 +103,14 @@ def _row_norm(problem: Problem, step: Array, allowed: Array) -> Array:
 
     def squares(block: Rows) -> Array:
         X, allowed, weights = block
-        moves = (change.intercept + X @ change.coef) * problem.row_unit
+        moves = predict(change, X) * problem.row_unit
         return sum_of_squares(_over(moves, allowed), weights)
 
     total = problem.sum_over(problem.rows._replace(y=allowed), squares)
     return jnp.sqrt(total.max() / problem.summary.total)
 
 
-def _over(change: Array, allowed: Array) -> Array:
+def _over(change: Any, allowed: Array) -> Array:
     """No change is within even an allowance of 0."""
     return jnp.where(change == 0, 0, change / allowed)
 

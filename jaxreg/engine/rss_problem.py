@@ -21,10 +21,12 @@ from jaxreg.engine.problem import (
 )
 from jaxreg.linalg.backend import Linear, solve_symmetric
 from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.rows import LARGE_BLOCK, Rows, sum_over_blocks
+from jaxreg.linalg.rows import LARGE_BLOCK, Rows, cached_block_size, sum_over_blocks
 from jaxreg.linalg.survey import Survey
 from jaxreg.loss import rss
 from jaxreg.tracing import derivative_only
+
+BLOCK_MARGIN = 2  # for the rounding of the terms themselves
 
 
 def rss_problem(
@@ -64,7 +66,6 @@ def rss_problem(
         summary=summary,
         bulk=bulk or Bulk(summary.frame.y_mean, summary.frame.y_scale),
         scaled=scale,
-        in_blocks=in_blocks,
         x_origin=x_origin,
     )
 
@@ -75,16 +76,22 @@ def _centred(rows: Rows, x_origin: Array | None) -> Rows:
 
 @dataclass(frozen=True, kw_only=True)
 class RssProblem(Problem):
-    in_blocks: bool
-    x_origin: Array | None  # what has yet to be subtracted from the rows
+    x_origin: Array | None  # what has yet to be subtracted from each block
 
     def sum_over(self, rows: Rows, term: Callable[[Rows], Array]) -> Array:
         def of_block(block: Rows) -> Array:
             return term(_centred(block, self.x_origin))
 
-        if self.in_blocks and rows.X.size > LARGE_BLOCK:
+        if self.x_origin is not None and rows.X.size > LARGE_BLOCK:
             return sum_over_blocks(of_block, rows)
         return of_block(rows)
+
+    def gradient_rounding(self, residual_size: Array) -> Array:
+        """A sum of n terms loses less in blocks of b: `sqrt(b / n + 1 / b)` times as much."""
+        n = len(self.y)
+        b = n if self.x_origin is None else cached_block_size(self.rows)
+        share = min(BLOCK_MARGIN * (b / n + 1 / b) ** 0.5, 1)
+        return share * super().gradient_rounding(residual_size)
 
     def y_scale(self) -> Array:
         return self.summary.frame.y_scale

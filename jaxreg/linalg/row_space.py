@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg.arrays import matmul
 from jaxreg.linalg import doubled
 from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.rows import Rows
@@ -41,7 +42,7 @@ class RowSpace(NamedTuple):
 
     def times(self, v: Any) -> Any:
         """`(Z @ Z.T + ridge) @ v`, filled in."""
-        return self.Z @ (v.T @ self.Z).T + self.ridge * v + self.filling(v)
+        return matmul(self.Z, (v.T @ self.Z).T) + self.ridge * v + self.filling(v)
 
     def params(self, slopes: Any) -> Params:
         coef = slopes / self.unit

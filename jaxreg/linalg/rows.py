@@ -81,11 +81,14 @@ def sum_over_blocks(kernel: Callable[..., T], rows: Rows, *args: Any) -> T:
 
     Its gradient reads `X` once, and keeps nothing of a block.
     """
+    add = functools.partial(jax.tree.map, operator.add)
+    return _fold(kernel, add, rows, args, size=cached_block_size(rows), fewest_rows=1)
+
+
+def cached_block_size(rows: Rows) -> int:
     targets = rows.y.size // len(rows.y)
     row_bytes = (rows.X.shape[1] + targets) * rows.X.dtype.itemsize
-    size = max(CACHE_BYTES // row_bytes, FEWEST_ROWS, targets)
-    add = functools.partial(jax.tree.map, operator.add)
-    return _fold(kernel, add, rows, args, size=size, fewest_rows=1)
+    return max(CACHE_BYTES // row_bytes, FEWEST_ROWS, targets)
 
 
 def _fold(

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.arrays import matmul
 from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.frame import Frame, column_lengths, length, reciprocal
 from jaxreg.linalg.rows import Rows, rough_mean, side_by_side, sum_over_blocks
@@ -116,11 +117,11 @@ def survey_in_blocks(rows: Rows, terms: Terms) -> Survey:
 
     def first_moments(values: Any, root: Any, origin: Any) -> tuple[Any, Any]:
         moved = values - origin
-        return root * root @ moved, root * root @ abs(moved)
+        return matmul(root * root, moved), matmul(root * root, abs(moved))
 
     def second_moments(values: Any, root: Any, origin: Any, gain: Any) -> tuple[Any, Any]:
         scaled = (values - origin) * root[:, None] * gain
-        return root @ scaled, xp.ones_like(root) @ (scaled * scaled)
+        return matmul(root, scaled), matmul(xp.ones_like(root), scaled * scaled)
 
     def of_each_column(moments: Any, *by_column: Any) -> Any:
         d = rows.X.shape[1]

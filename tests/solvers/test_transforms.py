@@ -234,9 +234,9 @@ def test_every_matrix_product_asks_for_full_precision(name):
         return rss((0.0, jnp.ones(12)), X, X[:, 0]) if name == "rss" else ALL[name](X, X[:, 0]).rss
 
     found = list(products(jax.make_jaxpr(jax.value_and_grad(value))(jnp.ones((20, 12))).jaxpr))
-    assert {equation.params["precision"] for equation in found} == {
-        (jax.lax.Precision.HIGHEST,) * 2
-    }
+    full = {(jax.lax.Precision.HIGHEST,) * 2, jax.lax.DotAlgorithmPreset.F32_F32_F32}
+    assert found
+    assert {equation.params["precision"] for equation in found} <= full
 
 
 def test_integer_data_and_many_targets_need_no_promotion():

@@ -191,6 +191,15 @@ def test_a_descent_on_30000_by_30000_is_planned_with_no_factor_and_no_copy(name)
     assert lowered.compile().memory_analysis().temp_size_in_bytes < 30_000**2 * 4 / 5
 
 
+def test_the_rule_and_the_stop_share_one_sweep_over_the_blocks():
+    X, y = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((20_000, 5000), (20_000,)))
+    program = jax.jit(lambda X, y: gradient_descent(X, y, step_size=1e-6, rtol=1e-3).coef)
+    loops = [
+        line for line in program.lower(X, y).compile().as_text().splitlines() if " while(" in line
+    ]
+    assert sum("while/body/transpose" in line for line in loops) == 1
+
+
 @pytest.mark.parametrize("solve", [least_squares, lambda X, y: jaxreg.ridge_path(X, y, [1])])
 def test_the_closed_form_refuses_that_size_and_points_to_the_descents(solve):
     with pytest.raises(JaxregError, match=r"20,000 or fewer.*conjugate_gradient"):

@@ -1,0 +1,134 @@
+"""Descents on what is costly or too large to factor: python benchmarks/large.py [PART ...]
+
+The parts are "memory", which needs Linux and 8 GB, "ridge" and "race". By default it runs all.
+"""
+
+import gc
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from common import describe_machine, forget_peak, header, peak_megabytes, row, timed  # isort: skip
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn.linear_model import Ridge
+
+import jaxreg
+
+RIDGE = 1.0
+MAX_STEPS = 500  # or passes, in the race
+
+
+def problem(n, d, correlation=0.0):
+    """Float32 columns, each so correlated with the one before, that explain half of `y`."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d), np.float32)
+    for j in range(1, d if correlation else 0):
+        X[:, j] = correlation * X[:, j - 1] + (1 - correlation**2) ** 0.5 * X[:, j]
+    signal = X @ rng.standard_normal(d, np.float32)
+    return X, signal / signal.std() + rng.standard_normal(n, np.float32)
+
+
+def beside_ridge():
+    X, y = problem(20_000, 5000)
+    truth = Ridge(RIDGE, solver="cholesky").fit(np.float64(X), np.float64(y)).coef_
+    data = jnp.asarray(X), jnp.asarray(y)
+
+    def one_step():
+        return jaxreg.gradient_descent(*data, step_size=1e-6, max_steps=1, rtol=0, throw=False)
+
+    header("20,000 × 5,000", "First (s)", "Warm (s)", "Gradients")
+    gradient_of, start = jax.jit(jax.grad(jaxreg.rss)), jaxreg.Params(0.0, jnp.zeros(5000))
+    gradient = timed(lambda: gradient_of(start, *data))[1:]
+    for name, (first, warm) in {
+        "`jit(grad(rss))`": gradient,
+        "`gradient_descent`, one step of a given size": timed(one_step)[1:],
+    }.items():
+        row(name, f"{first:.2g}", f"{warm:.2g}", f"{warm / gradient[1]:.1f}")
+
+    header("20,000 × 5,000, ridge 1", "First (s)", "Warm (s)", "jaxreg is", "Error")
+    ours = None
+    for name, call in {
+        "`conjugate_gradient`": lambda: jaxreg.conjugate_gradient(*data, ridge=RIDGE).coef,
+        '`Ridge(solver="cholesky")`': by_sklearn(X, y, solver="cholesky"),
+        '`Ridge(solver="sparse_cg", tol=1e-6)`': by_sklearn(X, y, solver="sparse_cg", tol=1e-6),
+        '`Ridge(solver="sparse_cg")`': by_sklearn(X, y, solver="sparse_cg"),
+    }.items():
+        coef, first, warm = timed(call, budget=15)
+        error = np.linalg.norm(np.float64(coef) - truth) / np.linalg.norm(truth)
+        ratio = f"{warm / ours:.1f}×" if ours else ""
+        row(name, f"{first:.2g}", f"{warm:.2g}", ratio, f"{error:.0e}")
+        ours = ours or warm
+
+
+def by_sklearn(X, y, **options):
+    return lambda: Ridge(RIDGE, **options).fit(X, y).coef_
+
+
+def race():
+    key, limit = jax.random.key(0), dict(ridge=RIDGE, throw=False)
+    solvers = {
+        "`least_squares`": lambda X, y: jaxreg.least_squares(X, y, ridge=RIDGE),
+        "`conjugate_gradient`": lambda X, y: jaxreg.conjugate_gradient(X, y, ridge=RIDGE),
+        "`gradient_descent`": lambda X, y: jaxreg.gradient_descent(
+            X, y, max_steps=MAX_STEPS, **limit
+        ),
+        "`sgd`, to 1%": lambda X, y: jaxreg.sgd(
+            X, y, key=key, rtol=1e-2, max_passes=MAX_STEPS // 10, **limit
+        ),
+    }
+    header("Job", *solvers)
+    for n, d, correlation in [
+        (1_000_000, 20, 0),
+        (500_000, 500, 0),
+        (20_000, 1000, 0),
+        (20_000, 1000, 0.9),
+        (20_000, 5000, 0),
+        (2000, 50_000, 0),
+    ]:
+        X, y = map(jnp.asarray, problem(n, d, correlation))
+        cells = []
+        for solve in solvers.values():
+            fit, _, warm = timed(lambda solve=solve, X=X, y=y: solve(X, y), budget=0)
+            passes = "" if fit.passes is None else f" ({fit.passes})"
+            cells.append(f"{warm:.2g}{passes}" if fit.ok else f"over {warm:.2g}")
+        row(f"{n:,} × {d:,}" + (", correlated" if correlation else ""), *cells)
+
+
+def too_large_to_factor(name):
+    X, y = map(jnp.asarray, problem(30_000, 30_000))
+    y.block_until_ready()
+    X.sum().block_until_ready()  # after this, JAX has let go of the NumPy array
+    gc.collect()
+    before, start = forget_peak(), time.perf_counter()
+    if name == "`conjugate_gradient`":
+        fit = jaxreg.conjugate_gradient(X, y, ridge=1000)
+    else:
+        fit = jaxreg.sgd(X, y, key=jax.random.key(0), ridge=1000, max_passes=1, throw=False)
+    assert before < 1.5 * X.nbytes / 1e6, "a second copy of X would hide the extra memory"
+    extra = peak_megabytes() - before
+    seconds = time.perf_counter() - start
+    return name, int(fit.passes), f"{seconds:.1f}", f"{extra:.0f}", f"{extra * 1e6 / X.nbytes:.0%}"
+
+
+def memory():
+    header("30,000 × 30,000, ridge 1,000", "Passes", "Seconds", "Extra memory (MB)", "Of `X`")
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        for cells in pool.map(too_large_to_factor, ("`conjugate_gradient`", "`sgd`")):
+            row(*cells)
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["memory", "ridge", "race"]
+    if "memory" in parts:  # before this process takes the device's memory
+        memory()
+    print()
+    describe_machine("jax", "numpy", "scikit-learn")
+    if "ridge" in parts:
+        beside_ridge()
+    if "race" in parts:
+        race()
