@@ -5,6 +5,7 @@ The parts are "memory", which needs Linux and 8 GB, "ridge" and "race". By defau
 
 import gc
 import multiprocessing
+import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +20,7 @@ from sklearn.linear_model import Ridge
 import jaxreg
 
 RIDGE = 1.0
+TURNS = 11
 MAX_STEPS = 500  # or passes, in the race
 
 
@@ -40,28 +42,44 @@ def beside_ridge():
     def one_step():
         return jaxreg.gradient_descent(*data, step_size=1e-6, max_steps=1, rtol=0, throw=False)
 
-    header("20,000 × 5,000", "First (s)", "Warm (s)", "Gradients")
     gradient_of, start = jax.jit(jax.grad(jaxreg.rss)), jaxreg.Params(0.0, jnp.zeros(5000))
-    gradient = timed(lambda: gradient_of(start, *data))[1:]
-    for name, (first, warm) in {
-        "`jit(grad(rss))`": gradient,
-        "`gradient_descent`, one step of a given size": timed(one_step)[1:],
-    }.items():
-        row(name, f"{first:.2g}", f"{warm:.2g}", f"{warm / gradient[1]:.1f}")
+    header("20,000 × 5,000", "First (s)", "Warm (s)", "Gradients")
+    steps = {
+        "`jit(grad(rss))`": lambda: gradient_of(start, *data),
+        "`gradient_descent`, one step of a given size": one_step,
+    }
+    for name, _, first, warm, ratio in in_turn(steps):
+        row(name, f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}")
 
     header("20,000 × 5,000, ridge 1", "First (s)", "Warm (s)", "jaxreg is", "Error")
-    ours = None
-    for name, call in {
+    fits = {
         "`conjugate_gradient`": lambda: jaxreg.conjugate_gradient(*data, ridge=RIDGE).coef,
         '`Ridge(solver="cholesky")`': by_sklearn(X, y, solver="cholesky"),
         '`Ridge(solver="sparse_cg", tol=1e-6)`': by_sklearn(X, y, solver="sparse_cg", tol=1e-6),
         '`Ridge(solver="sparse_cg")`': by_sklearn(X, y, solver="sparse_cg"),
-    }.items():
-        coef, first, warm = timed(call, budget=15)
+    }
+    for name, coef, first, warm, ratio in in_turn(fits):
         error = np.linalg.norm(np.float64(coef) - truth) / np.linalg.norm(truth)
-        ratio = f"{warm / ours:.1f}×" if ours else ""
-        row(name, f"{first:.2g}", f"{warm:.2g}", ratio, f"{error:.0e}")
-        ours = ours or warm
+        row(name, f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}×", f"{error:.0e}")
+
+
+def in_turn(calls):
+    """Each one's name, result, first and median seconds, and that median over the first one's.
+
+    They take turns, since the speed of memory on a shared machine changes within a minute.
+    """
+    results, seconds = {}, {name: [] for name in calls}
+    for _ in range(1 + TURNS):
+        for name, call in calls.items():
+            time.sleep(0.3)  # let the last library's threads stop spinning
+            start = time.perf_counter()
+            results[name] = jax.block_until_ready(call())
+            seconds[name].append(time.perf_counter() - start)
+    warm = {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    base = next(iter(warm.values()))
+    return [
+        (name, results[name], seconds[name][0], warm[name], warm[name] / base) for name in calls
+    ]
 
 
 def by_sklearn(X, y, **options):

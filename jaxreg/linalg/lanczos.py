@@ -14,8 +14,7 @@ PRODUCTS = 20
 def largest_eigenvalue(times: Linear, start: Array) -> Array:
     """From below, by Lanczos's method: that of the matrix within the span of `PRODUCTS` products.
 
-    From a random `start` of length d, the chance of an error over a fraction e is under
-    `1.65 * sqrt(d) * exp(-sqrt(e) * (2 * PRODUCTS - 1))` (Kuczyński and Woźniakowski, 1992).
+    A random `start` has a part along each eigenvector, and products soon bring out the largest.
     """
     half_the_digits = float(np.finfo(start.dtype).eps) ** 0.5
 
