@@ -84,8 +84,9 @@ print("passes at", rows, "rows:", passes)
 
 # %% [markdown]
 # The closed form does more arithmetic in its pass, but as one matrix product, which processors run
-# near their peak. A gradient pass mostly waits for memory. (jaxreg's descents also factor the
-# Hessian once, to choose a safe step and to know when to stop, so here they never beat it.)
+# near their peak. A gradient pass mostly waits for memory. (With up to 256 columns, jaxreg's
+# descents also factor the Hessian once, to choose a step and to know when to stop. So they beat the
+# closed form only [on more columns](../docs/speed.md#which-solver-wins).)
 #
 # ## A billion rows
 #
@@ -123,6 +124,7 @@ print(f"{per_row * 1e9:.0f} ns a row with making them, so a billion take {per_ro
 # ## So, which?
 #
 # - For the RSS, the **closed form**: in memory, in chunks or over devices.
+# - For the RSS on thousands of columns, **conjugate gradients**.
 # - For another loss, **gradient descent** or L-BFGS.
 # - For another loss on very many rows, when a few digits will do, **SGD**.
 #
