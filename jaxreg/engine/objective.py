@@ -44,5 +44,5 @@ class Objective:
 
     def gradient_rounding(self, params: Array) -> Array:
         """For each entry of the gradient of `rss` on all the rows, the size of its rounding."""
-        size = self.problem.residual_size(params)
-        return jax.lax.stop_gradient(self.problem.gradient_rounding(size))
+        rounding = self.problem.gradient_rounding(self.problem.residual_size(params))
+        return jax.lax.stop_gradient(self.problem.summing_error() * rounding)

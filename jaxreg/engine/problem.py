@@ -122,6 +122,10 @@ class Problem(ABC):
         size = 2 * survey.total * columns[:, None] * (residual_size / self.frame.y_scale)
         return np.finfo(size.dtype).eps * size.reshape(1 + d, *self.rows.y.shape[1:])
 
+    def summing_error(self) -> float:
+        """Of `sum_over`, as a fraction of that of a plain sum."""
+        return 1
+
     def radius(self) -> Array:
         if self.scaled:
             return jnp.ones_like(self.loss_unit)

@@ -9,7 +9,7 @@ from jax import Array
 from jaxreg.engine.hessian import Hessian, Newton, Search
 from jaxreg.linalg.backend import Linear, as_symmetric_map
 from jaxreg.linalg.conjugate_residual import Split, conjugate_residual, pseudo_solve
-from jaxreg.linalg.frame import reciprocal
+from jaxreg.linalg.frame import length, reciprocal
 from jaxreg.linalg.lanczos import largest_eigenvalue
 
 FEWEST_PRODUCTS = 100  # that a search may take, however short the run has been
@@ -78,9 +78,12 @@ class ProductHessian(Hessian):
         """Solve until the step is too long, or until what it leaves of the gradient is too small.
 
         That is half its digits, or its own rounding: `eps * size` for a standardised column. In a
-        direction with no curvature, the rounding of the data is forgiven too.
+        direction with no curvature, the rounding of the columns that make it up is forgiven too.
         """
-        eps, noise = float(np.finfo(gradient.dtype).eps), self.survey.noise.max()
+        eps, noise = (
+            float(np.finfo(gradient.dtype).eps),
+            jnp.pad(self.survey.noise, (1, 0))[:, None],
+        )
         gradient, columns = self._in_model(self._to_standard(gradient)), self.survey.column_sizes()
         largest = abs(gradient).max(0)
         unit = jnp.maximum(largest, eps * size)  # of each target, so that no square overflows
@@ -100,7 +103,8 @@ class ProductHessian(Hessian):
             max_products=FEWEST_PRODUCTS + PRODUCTS_PER_PASS * search.passes.astype(unit.dtype),
             flat_curvature=jnp.maximum(eps, (2 * noise) ** 2),
         )
-        forgiven = enough + (noise + eps * SUMMING * self.n_rows**0.5) * rounding
+        noise_along = length(noise * residual) * reciprocal(length(residual))
+        forgiven = enough + (noise_along + eps * SUMMING * self.n_rows**0.5) * rounding
         collinear = flat & (abs(residual) <= forgiven).all()
         return Newton(as_step(solution), settled=done(solution, residual) | collinear)
 

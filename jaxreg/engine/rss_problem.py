@@ -86,12 +86,11 @@ class RssProblem(Problem):
             return sum_over_blocks(of_block, rows)
         return of_block(rows)
 
-    def gradient_rounding(self, residual_size: Array) -> Array:
+    def summing_error(self) -> float:
         """A sum of n terms loses less in blocks of b: `sqrt(b / n + 1 / b)` times as much."""
         n = len(self.y)
         b = n if self.x_origin is None else cached_block_size(self.rows)
-        share = min(BLOCK_MARGIN * (b / n + 1 / b) ** 0.5, 1)
-        return share * super().gradient_rounding(residual_size)
+        return min(BLOCK_MARGIN * (b / n + 1 / b) ** 0.5, 1)
 
     def y_scale(self) -> Array:
         return self.summary.frame.y_scale

@@ -76,7 +76,7 @@ def _along_collinear_columns(problem: Problem) -> Array:
     """The gradient that the data's rounding leaves there, which no rule should go on to fit."""
     if problem.loss is not rss:  # its slopes are not those of its residuals
         return jnp.zeros_like(problem.loss_unit)
-    roundings = problem.survey.noise.max() / np.finfo(problem.y.dtype).eps
+    roundings = length(problem.survey.noise) / np.finfo(problem.y.dtype).eps
     of_one_column = problem.gradient_rounding(problem.y_scale()).max()
     return problem.hessian.may_be_singular() * roundings * of_one_column / len(problem.y) ** 0.5
 

@@ -47,7 +47,8 @@ def conjugate_residual(
 ) -> Split:
     """Iterate until `done(solution, residual)`, or until the residual is in a flat direction.
 
-    The entries of `vector` and the eigenvalues of the matrix should be of order 1.
+    The entries of `vector` and the eigenvalues of the matrix should be of order 1. Along each
+    coordinate, a curvature under its `flat_curvature` counts as none.
     """
     eps = float(np.finfo(vector.dtype).eps)
 
@@ -62,7 +63,8 @@ def conjugate_residual(
         square, energy = jnp.vdot(residual, residual), jnp.vdot(residual, image)
         stretch = jnp.sqrt(jnp.vdot(image, image) / square)
         largest = jnp.maximum(now.largest_curvature, stretch)
-        flat = (stretch <= ROUNDING * eps * largest) | (abs(energy) < flat_curvature * square)
+        noise = jnp.vdot(residual, flat_curvature * residual)
+        flat = (stretch <= ROUNDING * eps * largest) | (abs(energy) < noise)
 
         ratio = energy * reciprocal(now.energy)
         direction, product = residual + ratio * now.direction, image + ratio * now.product

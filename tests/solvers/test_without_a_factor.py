@@ -110,6 +110,22 @@ def test_collinear_columns_get_the_shortest_solution_on_standardised_ones(solve,
     assert distance(solve(given(X), y).coef * X.std(0), by_svd(X / X.std(0), y, 0)) < error
 
 
+@pytest.mark.parametrize("n", [N, pytest.param(17_001, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("given", [np.float32, jnp.asarray])
+def test_float32_columns_of_low_rank_are_not_fitted_by_their_rounding(given, n):
+    X, _ = planted(np.linspace(1, 3, 60), n)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=n)
+    coef = conjugate_gradient(given(X), y).coef
+    assert distance(coef * X.std(0), by_svd(X / X.std(0), y, 0)) < 1e-4
+
+
+def test_one_coarse_column_excuses_no_flat_valley_among_the_others():
+    X, V = planted(SPECTRA["one flat"](1e3))
+    y = X @ (V[:, -1] + V[:, 0])
+    X = np.c_[X, 2**18 + np.arange(N) % 3].astype(np.float32)
+    assert_near(conjugate_gradient(jnp.asarray(X), y), X, y, tolerance=2e-3)
+
+
 @pytest.mark.parametrize("given", [np.float64, jnp.asarray])
 def test_conjugate_gradients_stay_put_once_they_have_arrived(given):
     X, y = collinear()
