@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.arrays import Array, ArrayLike, Scalar, as_array, check_indexes
 from jaxreg.errors import JaxregError
+from jaxreg.linalg.backend import namespace
 from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params
 from jaxreg.tracing import compiled, is_traced, on_array
@@ -144,6 +145,4 @@ def name_non_finite(rows: Rows, first_row: int = 0) -> None:
 
 
 def _is_each_row_finite(array: Array) -> Array:
-    """With no copy of the array."""
-    rows = array.reshape(len(array), -1)
-    return (rows.min(1) > -np.inf) & (rows.max(1) < np.inf)
+    return namespace(array).isfinite(array.reshape(len(array), -1)).all(1)

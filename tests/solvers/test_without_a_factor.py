@@ -45,6 +45,13 @@ def test_every_descent_arrives_and_knows_no_rank(name):
     assert distance(fit.coef, best) < {"sgd": 3e-2, "optax": 1e-6}.get(name, 1e-8)
 
 
+def test_a_missing_value_in_a_jax_array_is_named():
+    X, y, _ = plain()
+    X[7, 9] = np.nan
+    with pytest.raises(JaxregError, match="row 7, column 9"):
+        conjugate_gradient(jnp.asarray(X), y)
+
+
 def test_up_to_256_columns_the_rank_is_known():
     X, y, _ = plain(d=256)
     assert conjugate_gradient(X, y).rank == 257
