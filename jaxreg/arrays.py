@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxreg.errors import JaxregError
 
-_ALGORITHMS = {"float32": "F32_F32_F32", "float64": "F64_F64_F64"}
+# Full precision by other names. No device shortens a product in float64.
+_PRECISIONS = {"float32": "F32_F32_F32", "float64": "default"}
 
 
 class SupportsArray(Protocol):
@@ -115,5 +116,5 @@ def matmul(a: Any, b: Any) -> Any:
     if not isinstance(a, jax.Array):
         return a @ b
     # On a CPU, jax 0.12 multiplies by a vector 7 times as slowly if it is asked for "highest".
-    by_name = _ALGORITHMS if jax.default_backend() == "cpu" else {}
+    by_name = _PRECISIONS if jax.default_backend() == "cpu" else {}
     return jnp.matmul(a, b, precision=by_name.get(a.dtype.name, "highest"))
