@@ -64,8 +64,12 @@ SPECTRA = {
 }
 
 
-@pytest.mark.parametrize("spectrum", SPECTRA)
-@pytest.mark.parametrize("condition", [1e2, 1e5, 1e8])
+@pytest.mark.parametrize(
+    "spectrum", [pytest.param("spread", marks=pytest.mark.slow), "one flat", "one steep"]
+)
+@pytest.mark.parametrize(
+    "condition", [pytest.param(c, marks=pytest.mark.slow) for c in (1e2, 1e5)] + [1e8]
+)
 @pytest.mark.parametrize("solution", ["anywhere", "flattest", "hidden in the flattest"])
 def test_converged_is_true_on_planted_spectra(spectrum, condition, solution):
     X, V = planted(SPECTRA[spectrum](condition))
@@ -92,6 +96,7 @@ def test_a_short_gradient_in_a_flat_valley_is_not_the_bottom():
     assert gradient_descent(X, y, max_steps=3000, throw=False).status == Status.MAX_STEPS
 
 
+@pytest.mark.slow
 def test_minibatches_do_not_stop_above_a_flat_valley():
     X, V = planted(SPECTRA["one flat"](1e8))
     y = X @ (V[:, -1] + 1e3 * V[:, 0])  # a hundredth of the variance, with a gradient of 1e-5
@@ -117,8 +122,9 @@ def test_collinear_columns_get_the_shortest_solution_on_standardised_ones(solve,
     assert distance(solve(given(X), y).coef * X.std(0), by_svd(X / X.std(0), y, 0)) < error
 
 
-@pytest.mark.parametrize("n", [N, pytest.param(17_001, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n", [N, 17_001])
 @pytest.mark.parametrize("given", [np.float32, jnp.asarray])
+@pytest.mark.slow
 def test_float32_columns_of_low_rank_are_not_fitted_by_their_rounding(given, n):
     X, _ = planted(np.linspace(1, 3, 60), n)
     y = X[:, 0] + np.random.default_rng(1).normal(size=n)
@@ -134,6 +140,7 @@ def test_one_coarse_column_excuses_no_flat_valley_among_the_others():
 
 
 @pytest.mark.parametrize("given", [np.float64, jnp.asarray])
+@pytest.mark.slow
 def test_conjugate_gradients_stay_put_once_they_have_arrived(given):
     X, y = collinear()
     fit = conjugate_gradient(given(X), y, rtol=0, max_steps=2000, throw=False)
@@ -156,6 +163,7 @@ def test_a_column_that_drowns_the_others_on_a_common_scale_is_not_convergence():
     assert fit.status == Status.MAX_STEPS
 
 
+@pytest.mark.slow
 def test_huber_arrives_on_collinear_columns_with_outliers():
     X, y = collinear()
     y[::50] = 1e6
@@ -169,6 +177,7 @@ def test_huber_arrives_on_collinear_columns_with_outliers():
 
 
 @pytest.mark.parametrize("loss", [jaxreg.rss, huber])
+@pytest.mark.slow
 def test_a_target_that_no_column_explains_gets_a_flat_line(loss):
     X, y, _ = plain()
     y = (y - jaxreg.predict(least_squares(X, y).params, X)) / 10
@@ -176,6 +185,7 @@ def test_a_target_that_no_column_explains_gets_a_flat_line(loss):
 
 
 @pytest.mark.parametrize("scale", [True, False])
+@pytest.mark.slow
 def test_the_step_limit_is_found_by_products_and_theory_knows_the_default_step(scale):
     X, y, _ = plain()
     problem = jaxreg.theory.analyse(X, y, scale=scale)
@@ -187,6 +197,7 @@ def test_the_step_limit_is_found_by_products_and_theory_knows_the_default_step(s
     np.testing.assert_allclose(run.coef, problem.iterate(5).coef, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_large_float32_data_keep_their_offsets_and_units_with_no_copy():
     X, y, w = plain(17_001)
     X[:, 0] += 2**16
