@@ -81,8 +81,7 @@ def sum_over_blocks(kernel: Callable[..., T], rows: Rows, *args: Any) -> T:
 
     Its gradient reads `X` once, and keeps nothing of a block.
     """
-    add = functools.partial(jax.tree.map, operator.add)
-    return _fold(kernel, add, rows, args, size=cached_block_size(rows), fewest_rows=1)
+    return _fold(kernel, add_each, rows, args, size=cached_block_size(rows), fewest_rows=1)
 
 
 def cached_block_size(rows: Rows) -> int:
@@ -109,8 +108,8 @@ def _fold(
     return by_platform(rows, args, cpu=for_cpu, other=functools.partial(for_cpu, size=large))
 
 
-def add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(operator.add, a, b))
+def add_each(a: T, b: T) -> T:
+    return jax.tree.map(operator.add, a, b)
 
 
 def is_one_large_block(rows: Rows) -> bool:
@@ -228,6 +227,7 @@ def _fold_on_device(
 
 def _merge_all(part: Callable[[Array], T], merge: Callable[[T, T], T], count: int) -> T:
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, 0))
+    # Not `fori_loop`: XLA would then fail to merge the gradient that a stop and a rule both take.
     return jax.lax.scan(
         lambda total, i: (merge(total, part(i)), None), nothing, np.arange(count, dtype=np.int32)
     )[0]
