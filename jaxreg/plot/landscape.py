@@ -17,6 +17,8 @@ from jaxreg.solvers import gradient_descent, least_squares
 from jaxreg.theory import analyse
 
 REACH = 10  # times the distance of the farthest start; a path that ends beyond it has diverged
+DOTTED_STEPS = 30  # later ones are too close to tell apart
+UNDER_OTHER_LINES = 1.9  # matplotlib's lines are at 2
 SEARCH_CELLS = 10**9  # read in the search for a loss's minimum, if it has kinks and never arrives
 
 
@@ -88,16 +90,17 @@ class Landscape(NamedTuple):
         heights = self.bowl.height(np.column_stack([intercept.ravel(), slope.ravel()]))
         return intercept, slope, heights.reshape(size, size)
 
-    def clip(self, path: np.ndarray) -> tuple[np.ndarray, bool]:
-        """The path up to where it leaves the window for good, and whether it does."""
-        inside = ((path >= self.window[0]) & (path <= self.window[1])).all(1)
-        if inside[-1]:
-            return path, False
-        last = inside.nonzero()[0].max()
-        move = np.nan_to_num(path[last + 1] - path[last])
-        room = np.where(move > 0, self.window[1], self.window[0]) - path[last]
-        fraction = np.min(room[move != 0] / move[move != 0], initial=1)
-        return np.vstack([path[: last + 1], path[last] + fraction * move]), True
+
+def clip(path: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The path up to where it leaves the window for good, and whether it does."""
+    inside = ((path >= window[0]) & (path <= window[1])).all(1)
+    if inside[-1]:
+        return path, False
+    last = inside.nonzero()[0].max()
+    move = np.nan_to_num(path[last + 1] - path[last])
+    room = np.where(move > 0, window[1], window[0]) - path[last]
+    fraction = np.min(room[move != 0] / move[move != 0], initial=1)
+    return np.vstack([path[: last + 1], path[last] + fraction * move]), True
 
 
 def survey(rows: Rows, runs: Mapping[str, Run] | None, loss: Loss) -> Landscape:
@@ -136,7 +139,7 @@ def contours(
     levels = np.unique(land.minimum + (height.max() - land.minimum) * shares)
     plane = style.axes_or_new(ax)
     plane.contour(intercept, slope, height, levels, colors="0.72", linewidths=0.8)
-    _draw_paths(plane, land, lambda points: points.T)
+    _draw_paths(plane, land, land.window, place=lambda points: points)
     return plane
 
 
@@ -157,7 +160,14 @@ def surface(
     space.computed_zorder = False  # keep the paths in front
     shading = dict(cmap="YlGnBu_r", vmin=floor - (top - floor) / 2, vmax=top, alpha=0.55)
     space.plot_surface(intercept, slope, height, edgecolor="white", linewidth=0.2, **shading)
-    _draw_paths(space, land, lambda points: (*points.T, land.bowl.height(points)))
+
+    def on_the_bowl(points: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):  # a diverging path may overflow
+            return np.column_stack([points, land.bowl.height(points)])
+
+    # A step is a straight line through the air, so one that diverges leaves by the top.
+    box = np.column_stack([land.window, [-np.inf, top]])
+    _draw_paths(space, land, box, place=on_the_bowl)
     space.set(zlim=(floor, top), zlabel=land.bowl.name)
     space.locator_params(nbins=4)
     space.view_init(elev=35, azim=-70)
@@ -165,19 +175,22 @@ def surface(
     return space
 
 
-def _draw_paths(ax: Axes, land: Landscape, place: Callable[[np.ndarray], Any]) -> None:
+def _draw_paths(
+    ax: Axes, land: Landscape, window: np.ndarray, place: Callable[[np.ndarray], np.ndarray]
+) -> None:
     entries = {}
     # Paths share the valley floor, so each is thinner than the one beneath it.
     widths = np.linspace(2.4, 1, max(len(land.paths), 2))[-len(land.paths) :]
     for (name, path, colour), width in zip(style.coloured(land.paths), widths):
-        points, left = land.clip(path.iterates)
-        # Later steps are too close to tell apart.
-        dots: Any = dict(ms=3 + 2 * width, markevery=slice(30))
+        points, left = clip(place(path.iterates), window)
+        look: Any = dict(lw=width, ms=3 + 2 * width, markevery=slice(DOTTED_STEPS))
+        if path.per_pass > 1:  # the steps of minibatches scribble, and must not hide the others
+            look = dict(lw=0.6, ms=0, zorder=UNDER_OTHER_LINES)
         label = f"{name} (diverges)" if path.diverged else name
-        (entries[label],) = ax.plot(*place(points), ".-", color=colour, lw=width, **dots)
+        (entries[label],) = ax.plot(*points.T, ".-", color=colour, **look)
         if left:
-            style.mark_exit(ax, *np.ravel(place(points[-1:])), colour=colour)
+            style.mark_exit(ax, *points[-1], colour=colour)
     star = "minimum" if land.bowl.found else "lowest found"
-    (entries[star],) = ax.plot(*place(land.bowl.bottom[None]), "k*", ms=11, mec="white", mew=0.5)
+    (entries[star],) = ax.plot(*place(land.bowl.bottom[None]).T, "k*", ms=11, mec="white", mew=0.5)
     ax.set(xlim=land.window[:, 0], ylim=land.window[:, 1], xlabel="intercept", ylabel="slope")
     style.legend(ax, entries, loc="upper left" if ax.name == "3d" else "upper right")

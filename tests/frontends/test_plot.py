@@ -71,6 +71,13 @@ def test_a_diverging_path_is_clipped_and_marked(runs, draw):
     assert [line.get_marker() for line in ax.lines].count("X") == 1
 
 
+def test_a_diverging_path_leaves_the_surface_by_the_top(runs):
+    ax = plot.surface(X, Y, runs)
+    heights = ax.lines[1].get_data_3d()[2]
+    assert heights[-1] == pytest.approx(ax.get_zlim()[1])
+    assert heights[-1] > heights[0]
+
+
 def test_convergence_lays_the_prediction_over_the_run(runs):
     predicted = theory.analyse(X, Y, scale=False).excess(np.arange(2000), 0.01)
     ax = plot.convergence(runs, minimum=least_squares(X, Y).rss, predicted={"step 0.01": predicted})
