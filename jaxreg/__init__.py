@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 __all__ = [
+    "Explorer",
     "History",
     "JaxregError",
     "Model",
@@ -16,6 +17,7 @@ __all__ = [
     "check_gradient",
     "compare",
     "conjugate_gradient",
+    "explore",
     "fit",
     "gradient_descent",
     "huber",
@@ -36,6 +38,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
     from jaxreg import sklearn as sklearn
     from jaxreg import theory as theory
     from jaxreg.errors import JaxregError
+    from jaxreg.explorer import Explorer, explore
     from jaxreg.loss import Params, huber, predict, rss, rss_gradient
     from jaxreg.solvers import (
         History,
@@ -54,7 +57,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
     from jaxreg.tables import Model, compare, fit
     from jaxreg.theory import check_gradient
 else:  # names load on first use: a solver never waits for pandas, nor `jaxreg --help` for JAX
-    _HOMES = ["errors", "loss", "solvers", "theory", "tables"]  # the lightest first
+    _HOMES = ["errors", "loss", "solvers", "theory", "tables", "explorer"]  # the lightest first
     _MODULES = ["datasets", "plot", "sklearn", "theory"]
 
     def __getattr__(name: str) -> Any:

@@ -55,3 +55,41 @@ def x64():
 
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    from tests.browser import launch
+
+    with sync_playwright() as playwright:
+        chromium = launch(playwright)
+        if chromium is None:
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up("no Chromium: put one on PATH, or run `playwright install chromium`")
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a file. The test fails if the page writes to the console or asks for anything else."""
+    from tests.browser import Reader
+
+    contexts, complaints = [], []
+
+    def visit(path, width=1200, **options):
+        viewport = {"width": width, "height": 800}
+        contexts.append(browser.new_context(viewport=viewport, offline=True, **options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
+        page.goto(path.as_uri())
+        return Reader(page)
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert complaints == []

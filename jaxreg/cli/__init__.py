@@ -64,7 +64,9 @@ def demo(
     file: Annotated[
         Path | None, Argument(help="The original 50_Startups.csv, if you have it.")
     ] = None,
-    out: Annotated[Path, Option(help="The folder for the figures.")] = Path("jaxreg-figures"),
+    out: Annotated[Path, Option(help="The folder for the figures and the explorer.")] = Path(
+        "jaxreg-figures"
+    ),
 ) -> None:
     """Fit profit to R&D spend by every solver, and draw what they do."""
     from jaxreg.cli.demo import run_demo
@@ -163,6 +165,33 @@ def compare(
         if plot:
             output.plot_comparison(table, plot)
         output.print_comparison(table, as_json)
+
+
+@app.command()
+def explore(
+    file: Annotated[
+        Path | None, Argument(help="A CSV, TSV, xlsx or Parquet file. By default, the startups.")
+    ] = None,
+    target: Annotated[str | None, Option("--target", "-t", help="The column to predict.")] = None,
+    feature: Annotated[
+        list[str] | None,
+        Option("--feature", "-f", help="The one column to fit on, if several could serve."),
+    ] = None,
+    out: Annotated[Path, Option(help="The page to write.")] = Path("jaxreg-explorer.html"),
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+    sheet: Sheet = None,
+) -> None:
+    """Write a web page on which to try gradient descent and SGD on two columns."""
+    from jaxreg.cli.explore import write_explorer
+
+    reading = _given(
+        encoding=encoding, separator=separator, decimal=decimal, date_format=date_format
+    )
+    with _plain_errors():
+        write_explorer(file, target, feature, out, reading | _given(sheet=sheet))
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -3,12 +3,14 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from jaxreg import explore
 from jaxreg.cli import app
 from jaxreg.tables.progress import progress_bar
 from tests.oracles import CASES, CASES_FOLDER, ROOT
@@ -38,6 +40,7 @@ def test_the_demo_prints_every_solver_and_saves_its_figures(tmp_path):
         assert words in out
     assert out.count("49032.899") == 3
     assert len(list(tmp_path.glob("*.png"))) == 4
+    assert "data-jaxreg-explorer" in (tmp_path / "explorer.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -82,6 +85,22 @@ def test_compare_prints_a_table_or_json_and_plots(tmp_path):
     assert coef == pytest.approx(EXPECTED["coef"])
 
 
+def test_explore_writes_the_page_of_two_columns_and_spares_its_input(tmp_path):
+    (path := tmp_path / "a.csv").write_text(text := "Größe;y\n1,5;2\n2,5;\n3,5;7\n4,5;8\n", "utf-8")
+    result = run("explore", path, "-t", "Y", "--out", tmp_path / "a.html")
+    explore(pd.Series([1.5, 3.5, 4.5], name="Größe"), [2, 7, 8]).save(tmp_path / "b.html")
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+    assert "missing value: 1" in result.stderr
+    assert run("explore", path, "-t", "y", "--out", path).exit_code == 1
+    assert path.read_text("utf-8") == text
+
+
+def test_explore_shows_the_startups_by_default(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("explore")
+    assert "<title>Profit against R&amp;D Spend" in Path("jaxreg-explorer.html").read_text("utf-8")
+
+
 def test_names_that_look_like_markup_stay_text(tmp_path):
     feature, target = "[/bold]$\\oops{$", "=1+$x_$\x1b[31m"
     pd.DataFrame({feature: [1, 2, 3], target: [2, 5, 6]}).to_csv(
@@ -105,6 +124,9 @@ def test_names_that_look_like_markup_stay_text(tmp_path):
         (["fit", CATEGORIES, "-t", "y", "--encoding", "klingon"], "klingon"),
         (["compare", CATEGORIES, "-t", "region"], "not a number"),
         (["demo", CATEGORIES], "no column 'Profit'"),
+        (["explore", CATEGORIES], "with --target"),
+        (["explore", CATEGORIES, "-t", "y"], "name one column of numbers with --feature"),
+        (["explore", CATEGORIES, "-t", "y", "-f", "x", "--out", "no/folder/a.html"], "no/folder"),
     ],
 )
 def test_a_mistake_gives_one_message_and_fails(arguments, words):

@@ -1,0 +1,103 @@
+// The sliders, boxes and buttons. Each writes to the state, and `draw` makes them all show it.
+
+import { MAX_STEPS } from "./descent.js";
+import { clamp, formatCount, formatNumber, widening } from "./numbers.js";
+import { MAX_MOMENTUM } from "./state.js";
+
+const STEP_DECADES = { below: 3, above: 1 }; // of the limit, that the step's slider covers
+const SHOWN_DIGITS = 4;
+
+export class Controls {
+  constructor(root, state) {
+    this.root = root;
+    this.state = state;
+    this.batchSizes = widening(1, state.x.length, 0.05);
+    this.timeline = widening(0, MAX_STEPS, 0.05);
+    Object.assign(this.find("step-slider"), { min: -STEP_DECADES.below, max: STEP_DECADES.above });
+    this.find("batch-slider").max = this.batchSizes.length - 1;
+    this.find("batch-size").max = state.x.length;
+    this.find("momentum").max = MAX_MOMENTUM;
+    this.find("timeline").max = this.timeline.length - 1;
+
+    const setStep = (stepSize) => stepSize > 0 && state.set({ stepSize });
+    const setMomentum = (momentum) => state.set({ momentum });
+    const setBatch = (batchSize) => state.setKeepingShareOfLimit({ batchSize });
+    this.onNumber("step-size", setStep);
+    this.onNumber("step-slider", (decades) => setStep(state.framing.limit * 10 ** decades));
+    this.onNumber("momentum", setMomentum);
+    this.onNumber("momentum-slider", setMomentum);
+    this.onNumber("batch-size", setBatch);
+    this.onNumber("batch-slider", (index) => setBatch(this.batchSizes[index]));
+    this.onNumber("burn-in", (burnIn) => state.set({ burnIn }));
+    this.onNumber("timeline", (index) => {
+      const step = this.timeline[index];
+      state.goTo(step >= state.run.last ? Infinity : step);
+    });
+    this.on("average", "change", ({ checked }) => state.set({ average: checked }));
+    this.on("sampling", "change", ({ value }) => state.set({ sampling: value }));
+    this.on("scaling", "change", ({ value }) =>
+      state.setKeepingShareOfLimit({ scaling: value, start: [0, 0] }),
+    );
+
+    for (const name of ["slow", "wild", "sgd"]) {
+      this.on(name, "click", () => state.showExercise(name));
+    }
+    this.on("best-momentum", "click", () => state.useBestMomentum());
+    this.on("reset", "click", () => state.reset());
+    this.on("redraw", "click", () => state.set({ seed: Math.random() }));
+    this.on("play", "click", () => state.playOrPause());
+    this.on("step", "click", () => state.stepOnce());
+  }
+
+  find(id) {
+    return this.root.getElementById(id);
+  }
+
+  on(id, type, handle) {
+    this.find(id).addEventListener(type, (event) => handle(event.target));
+  }
+
+  /** What is half typed or out of range changes nothing, and is put back on leaving the box. */
+  onNumber(id, handle) {
+    this.on(id, "input", (input) => input.validity.valid && handle(input.valueAsNumber));
+    this.on(id, "blur", this.state.changed);
+  }
+
+  draw() {
+    const { settings, limit, framing, step, playing, run } = this.state;
+    const decades = (stepSize) => Math.log10(stepSize / framing.limit);
+    const short = (value) => Number(value.toPrecision(SHOWN_DIGITS));
+    const indexOf = (value, list) => list.findIndex((entry) => entry >= value);
+    const rows = run.batches ? formatCount(settings.batchSize, "row") : "all rows";
+
+    this.show("step-size", short(settings.stepSize));
+    this.show("step-slider", decades(settings.stepSize), formatNumber(settings.stepSize));
+    this.show("momentum", short(settings.momentum));
+    this.show("momentum-slider", settings.momentum);
+    this.show("batch-size", settings.batchSize);
+    this.show("batch-slider", indexOf(settings.batchSize, this.batchSizes), rows);
+    this.show("burn-in", settings.burnIn);
+    this.show("timeline", indexOf(step, this.timeline), `step ${step}`);
+    this.show("sampling", settings.sampling);
+    this.show("scaling", settings.scaling);
+    this.find("average").checked = settings.average;
+    this.find("burn-in").disabled = !settings.average;
+    this.find("sampling").disabled = this.find("redraw").disabled = !run.batches;
+    this.find("play").textContent = playing ? "Pause" : "Play";
+    this.find("batch-words").textContent = run.batches
+      ? `of ${formatCount(run.problem.n)}`
+      : "(all)";
+
+    const { below, above } = STEP_DECADES;
+    const along = clamp((decades(limit) + below) / (below + above), 0, 1);
+    this.find("step-track").style.setProperty("--limit", along);
+    this.find("limit").textContent = `limit ${formatNumber(limit, 3)}`;
+  }
+
+  show(id, value, words) {
+    const control = this.find(id);
+    const isBeingTyped = control.type === "number" && control === this.root.activeElement;
+    if (!isBeingTyped) control.value = value;
+    if (words) control.setAttribute("aria-valuetext", words);
+  }
+}

@@ -1,0 +1,172 @@
+"""The explorer as a page: its controls, its text, and where it is shown."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxreg
+from jaxreg import JaxregError, Params, rss_gradient
+from tests.browser import EXPLORER
+from tests.oracles import by_length, startups
+
+
+def numbers(reader, row):
+    cells = reader.text(f"#{row}").replace("−", "-").replace(",", "").split("\t")
+    return [float(cell) for cell in cells[1:]]
+
+
+def test_one_step_shows_its_gradient_and_update(reader):
+    x, y = by_length(*startups())
+    reader.choose(momentum=0.5)
+    theta, velocity = np.zeros(2), 0
+    for step in (1, 2, 3):
+        reader.page.get_by_role("button", name="One step").click()
+        gradient = np.hstack(rss_gradient(Params(theta[0], theta[1:]), x, y))
+        velocity = 0.5 * velocity + gradient
+        shown = dict(before=theta, gradient=gradient, velocity=velocity, update=-0.01 * velocity)
+        theta = theta - 0.01 * velocity
+        assert reader.text("#step-name") == f"Step {step}"
+        for row, expected in {**shown, "after": theta}.items():
+            assert numbers(reader, row) == pytest.approx(expected, rel=1e-3)
+
+
+def test_play_starts_from_the_beginning_and_pause_holds(reader):
+    reader.page.get_by_role("button", name="Play").click()
+    reader.page.wait_for_function(f"{EXPLORER}.state.step >= 1")
+    reader.page.get_by_role("button", name="Pause").click()
+    step = reader.read("state.step")
+    assert 1 <= step < reader.read("state.run.last")
+    assert not reader.read("state.isBusy")
+    assert reader.text("#step-name") == f"Step {step:,}"
+
+
+def test_the_limit_is_marked_where_the_slider_starts_to_diverge(reader):
+    for momentum in (0.0, 0.9):
+        reader.choose(momentum=momentum)
+        reader.wait()
+        mark, track = (reader.page.locator(s).bounding_box() for s in ("#limit", "#step-slider"))
+        for pixels, outcome in ((-3, "arrived"), (3, "diverged")):
+            for x in (track["x"] + 20, mark["x"] + mark["width"] / 2 + pixels):  # off the thumb
+                reader.page.mouse.click(x, track["y"] + track["height"] / 2)
+            assert reader.read("state.run.outcome") == outcome
+
+
+def test_a_box_ignores_what_is_out_of_range(reader):
+    before = reader.read("state.settings")
+    reader.choose(step_size=-1, momentum=1, batch_size=51)
+    reader.choose(step_size=0, batch_size=2.5)
+    reader.page.locator("#play").focus()
+    assert reader.read("state.settings") == before
+    assert reader.page.locator("#batch-size").input_value() == "50"
+
+
+def test_it_all_works_by_keyboard(reader):
+    keyboard, x = reader.page.keyboard, np.asarray(startups()[0])
+    reached = []
+
+    def tab_to(name):
+        while reached[-1:] != [name]:
+            keyboard.press("Tab")
+            reached.append(reader.read("points.chart.canvas.getRootNode().activeElement.id"))
+
+    def press(name, *keys):
+        tab_to(name)
+        for key in keys:
+            keyboard.press(key)
+            reader.wait()
+
+    press("sgd", "Enter")
+    press("points", "n", "ArrowRight")
+    moved = np.array(reader.read("Array.from(state.x)")) > x
+    assert np.flatnonzero(moved).tolist() == [np.argsort(x)[1]]
+    press("bowl", "ArrowUp")
+    press("step-slider", "ArrowLeft")
+    press("step", "Space")
+    press("timeline", "ArrowRight", "ArrowRight")
+    press("momentum-slider", "ArrowRight", "ArrowRight")
+    settings = reader.read("state.settings")
+    assert (settings["start"][1] > 0, settings["stepSize"] < 0.5) == (True, True)
+    press("batch-slider", "ArrowRight")
+    press("average", "Space")
+    press("scaling", "ArrowDown")
+    expected = dict(momentum=0.02, batchSize=2, average=False, scaling="standard")
+    assert expected.items() <= reader.read("state.settings").items()
+    assert reader.read("state.step") == 3
+
+
+def test_it_fits_a_phone_and_a_finger_drags_the_start(visit, startups_page):
+    reader = visit(startups_page, width=320, has_touch=True, is_mobile=True)
+    reader.page.get_by_role("button", name="SGD").tap()
+    reader.wait()
+    assert reader.page.evaluate("document.documentElement.scrollWidth") == 320
+    assert min(reader.read("[points, bowl, progress].map((view) => view.chart.width)")) > 200
+
+    reader.page.locator("#bowl").scroll_into_view_if_needed()
+    touch = reader.page.context.new_cdp_session(reader.page)
+    for kind, point in (("Start", (0, 0)), ("Move", (0, 0.2)), ("Move", (0, 0.5))):
+        place = dict(zip("xy", reader.pixel("bowl", point)))
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [place]})
+    assert reader.read("state.settings.start") == pytest.approx([0, 0.5], abs=0.02)
+
+
+def test_with_many_rows_it_fits_all_draws_few_and_spreads_a_run_over_frames(explore):
+    x, y, _ = jaxreg.datasets.make_problem(100_000, 1)
+    y[7] = 99
+    reader = explore(x, y)
+    line = reader.read("state.problem.inDataUnits(state.run.steps.at(-1).theta)")
+    assert line == pytest.approx(np.hstack(jaxreg.least_squares(x, y).params), rel=1e-4)
+    rows = reader.read("points.rows")
+    assert (len(rows) < 1100, 7 in rows) == (True, True)
+
+    reader.page.locator("#batch-size").fill("90000")
+    steps = f"{EXPLORER}.state.run.last"
+    reader.page.wait_for_function(f"{steps} > 0 && {EXPLORER}.state.run.outcome === 'running'")
+    reader.page.get_by_role("button", name="Reset").click()
+    assert "arrives" in reader.text("#verdict")
+
+
+def test_names_stay_text(explore):
+    feature, target = "</script><img src=x onerror=alert(1)>", '"{key}" $a^$ <!--<script> &amp;'
+    reader = explore(pd.DataFrame({feature: [1, 2, 4]}), pd.Series([1, 3, 4], name=target))
+    assert reader.text("#title") == f"{target} against {feature}, 3 rows"
+    assert reader.page.title() == f"{target} against {feature}"
+    assert reader.page.locator("img").get_attribute("alt").endswith(f"{target} against {feature}")
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_the_picture_shows_just_if_scripts_do_not_run(visit, startups_page, scripts):
+    page = visit(startups_page, java_script_enabled=scripts).page
+    assert page.locator("#bowl").is_visible() == scripts
+    assert page.locator("img").is_visible() != scripts
+    if not scripts:
+        assert page.locator("img").evaluate("image => image.naturalWidth") > 500
+
+
+def test_a_notebook_can_hold_several_and_keeps_its_styles_to_itself(visit, tmp_path):
+    one, other = (jaxreg.explore([1, 2, 4, 5][:n], [1, 3, 4, 4][:n]) for n in (3, 4))
+    outputs = "".join(explorer._repr_html_() for explorer in (one, other, one))
+    path = tmp_path / "notebook.html"
+    path.write_text(
+        f"<meta charset=utf-8><style>canvas {{display: none}}</style>{outputs}", "utf-8"
+    )
+    page = visit(path).page
+    titles = [f"y against x, {n} rows" for n in (3, 4, 3)]
+    assert page.locator("#title").all_inner_texts() == titles
+    assert page.locator("canvas:visible").count() == 9
+    assert one._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "words"),
+    [
+        (np.ones((3, 2)), [1, 2, 3], "one column for x"),
+        ([1, 2, 3], [1, np.nan, 3], "y holds NaN or inf at row 1"),
+        ([2, 2, 2], [1, 2, 3], "two different values"),
+        ([], [], "two different values"),
+        ([1, 2, 3], [1e200, 0, 1], "other units"),
+        (np.arange(1_000_001), np.arange(1_000_001), "limit is 1,000,000 rows"),
+    ],
+)
+def test_what_cannot_be_shown_is_refused(x, y, words):
+    with pytest.raises(JaxregError, match=words):
+        jaxreg.explore(x, y)
