@@ -12,15 +12,13 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import jaxreg
-from jaxreg import Params, Solution, plot
-from jaxreg.cli.output import new_figure
+from jaxreg import Params, Solution
+from jaxreg.cli import demo_figures
 from jaxreg.linalg.rows import Rows
 from jaxreg.tables.design import Design
 from jaxreg.tables.fitting import excess_rss
 from jaxreg.tables.names import printable
 from jaxreg.tables.read import Format
-
-SGD_STEPS = (0.5, 0.1, 0.05, 0.01, 0.001)
 
 
 def run_demo(file: Path | None, folder: Path) -> None:
@@ -43,7 +41,7 @@ def run_demo(file: Path | None, folder: Path) -> None:
     exercise: Any = dict(atol=1e-4, scale=False, history=True, max_steps=10_000)
     slow = jaxreg.gradient_descent(x, y, step_size=0.01, **exercise)
     wild = jaxreg.gradient_descent(x, y, step_size=0.1, throw=False, **exercise)
-    noisy = jaxreg.sgd(x, y, key=key, scale=False, history=True, max_passes=10_000)
+    noisy = jaxreg.sgd(x, y, key=key, scale=False, max_passes=10_000)
     scaled = {"least squares": jaxreg.least_squares(x, y), "GD, step 0.01": slow, "SGD": noisy}
     console.print(_table("Each column divided by its length", scaled, x, y))
     limit = jaxreg.theory.analyse(x, y, scale=False).max_step
@@ -61,22 +59,20 @@ def run_demo(file: Path | None, folder: Path) -> None:
         dollars["optax Adam"] = jaxreg.optax_descent(spend, profit, optax.adam(0.1))
     console.print(_table("In dollars, with each solver's defaults", dollars, spend, profit))
 
-    recipe: Any = dict(batch_size=1, sampling="once", average=False, scale=False, max_passes=200)
-    recipe |= dict(key=key, rtol=0, history=True, throw=False)
-    five = {f"step {s}": jaxreg.sgd(x, y, step_size=s, **recipe) for s in SGD_STEPS}
     descents = {"GD, step 0.01": slow, "GD, step 0.1": wild}
-    paths = {**descents, "SGD": noisy}
-    names = ("lines", "surface", "gradient-descent", "sgd")
-    figures = {name: new_figure((11, 4.4) if name == "surface" else (6.4, 4.4)) for name in names}
-    plot.lines(spend, profit, dollars, ax=figures["lines"].add_subplot())
-    plot.surface(x, y, paths, ax=figures["surface"].add_subplot(121, projection="3d"))
-    plot.contours(x, y, paths, ax=figures["surface"].add_subplot(122))
-    plot.convergence(descents, ax=figures["gradient-descent"].add_subplot())
-    plot.convergence(five, ax=figures["sgd"].add_subplot(title="SGD, one row at a time"))
+    figures = {
+        "lines": demo_figures.lines(spend, profit, dollars),
+        "surface": demo_figures.surface(x, y, descents, key),
+        "gradient-descent": demo_figures.gradient_descent(descents),
+        "sgd": demo_figures.sgd(x, y, key),
+    }
     console.print("Figures:", style="bold")
     for name, figure in figures.items():
         figure.savefig(folder / f"{name}.png", dpi=130)
         console.print(f"  {printable(folder / name)}.png")
+    jaxreg.explore(spend, profit).save(page := folder / "explorer.html")
+    console.print("To try other steps, open this in a browser:", style="bold")
+    console.print(f"  {printable(page)}")
 
 
 def _table(title: str, fits: dict[str, Solution], x: Any, y: Any) -> Table:
