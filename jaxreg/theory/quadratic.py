@@ -28,6 +28,7 @@ from jaxreg.solvers import least_squares
 from jaxreg.tracing import compiled, in_float64
 
 MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
+_may_diverge = np.errstate(all="ignore")  # a diverging run overflows, and so does its prediction
 
 
 def analyse(
@@ -144,6 +145,7 @@ class Quadratic:
     def best_step_with_momentum(self) -> float:
         return (1 + self.best_momentum) * self.best_step
 
+    @_may_diverge
     def iterate(
         self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> Params:
@@ -153,6 +155,7 @@ class Quadratic:
         params = Params(theta[..., 0, :], theta[..., 1:, :])
         return params if self._problem.rows.y.ndim == 2 else Params(*(a[..., 0] for a in params))
 
+    @_may_diverge
     def gradient_norm(
         self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> np.ndarray:
@@ -160,13 +163,13 @@ class Quadratic:
         gradient = self.eigenvalues[:, None] * self._remaining(steps, step_size, momentum)
         return np.hypot.reduce(np.hypot.reduce(gradient, -1, initial=0), -1)
 
+    @_may_diverge
     def excess(
         self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> np.ndarray:
         """The RSS, with any ridge penalty, above its minimum after `steps`."""
         remaining = self._remaining(steps, step_size, momentum) * self._problem.y_scale
-        with np.errstate(over="ignore"):
-            return (self.eigenvalues[:, None] * remaining**2).sum((-2, -1)) / 2
+        return (self.eigenvalues[:, None] * remaining**2).sum((-2, -1)) / 2
 
     def steps_needed(
         self,
@@ -263,8 +266,7 @@ class Quadratic:
         matrix[:, 0, 1], matrix[:, 1, 0] = -momentum, 1
         matrix[:, 0, 0] = 1 + momentum - step_size * self.eigenvalues
         pair = np.ones((*left.shape, len(matrix), 2, 1))
-        with np.errstate(all="ignore"):  # a diverging run overflows, and so does its prediction
-            while left.any():
-                pair = np.where((left & 1)[..., None, None, None], matrix @ pair, pair)
-                matrix, left = matrix @ matrix, left >> 1
-            return pair[..., 0, :] * self._optimum
+        while left.any():
+            pair = np.where((left & 1)[..., None, None, None], matrix @ pair, pair)
+            matrix, left = matrix @ matrix, left >> 1
+        return pair[..., 0, :] * self._optimum

@@ -94,3 +94,10 @@ def test_the_noise_floor_is_within_five_percent(step_size, batch_size, options):
 def test_a_hessian_past_measuring_is_refused():
     with pytest.raises(JaxregError, match="set scale=True"):
         analyse(X + 1e4, Y, scale=False)
+
+
+def test_a_diverging_prediction_overflows_without_a_warning():
+    problem = analyse([1, 2, 4], [1e6, 3e6, 2e6], scale=False)
+    steps, step_size = np.arange(2000), 1.5 * problem.max_step
+    for predict in (problem.gradient_norm, problem.excess, lambda *a: problem.iterate(*a).coef):
+        assert np.isfinite(predict(steps, step_size)).ravel()[[0, -1]].tolist() == [True, False]
