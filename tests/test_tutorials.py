@@ -6,26 +6,52 @@ import sys
 import jupytext
 import pytest
 
+from jaxreg.explorer.page import script as explorer_script
 from tests.oracles import ROOT
 
 LESSONS = sorted((ROOT / "tutorials").glob("[0-9]*.py"))
+IN_THE_QUICK_SUITE = ("01", "02", "04")
+STARTUPS = """
+table, feature, target = jaxreg.datasets.load_startups(), "R&D Spend", "Profit"
+"""
+DIABETES = """
+from sklearn.datasets import load_diabetes
+table, feature, target = load_diabetes(as_frame=True, scaled=False).frame, "bmi", "target"
+"""
+
+
+def run_with_solutions(cells, folder):
+    code = [cell.source for cell in cells if cell.cell_type == "code"]
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    solutions = re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
+    assert len(solutions) >= 2
+    (program := folder / "lesson.py").write_text("\n".join(code + solutions), "utf-8")
+    env = {**os.environ, "MPLBACKEND": "agg", "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-W", "error", program]
+    run = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
 
 
 @pytest.mark.parametrize(
     "script",
-    [pytest.param(path, marks=[pytest.mark.slow] if path.stem >= "05" else []) for path in LESSONS],
+    [
+        pytest.param(path, marks=[] if path.stem[:2] in IN_THE_QUICK_SUITE else [pytest.mark.slow])
+        for path in LESSONS
+    ],
     ids=lambda path: path.stem,
 )
 def test_the_lesson_and_its_solutions_run(script, tmp_path):
-    prose = "\n".join(c.source for c in jupytext.read(script).cells if c.cell_type == "markdown")
-    solutions = re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
-    assert len(solutions) >= 2
-    program = tmp_path / script.name
-    program.write_text("\n".join([script.read_text("utf-8"), *solutions]), "utf-8")
-    env = {**os.environ, "MPLBACKEND": "agg", "PYTHONPATH": str(ROOT)}
-    command = [sys.executable, "-W", "error", program]
-    run = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+    run_with_solutions(jupytext.read(script).cells, tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
+def test_the_lesson_holds_on_another_table(script, tmp_path):
+    cells = jupytext.read(script).cells
+    (data,) = (cell for cell in cells if "data" in cell.metadata.get("tags", ()))
+    assert [cell for cell in cells if re.search(r"load_\w+\(", cell.source)] == [data]
+    data.source = STARTUPS if "diabetes" in data.source else DIABETES
+    run_with_solutions(cells, tmp_path)
 
 
 @pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
@@ -35,3 +61,6 @@ def test_the_notebook_is_its_script_executed(script):
     assert all(cell.execution_count for cell in built if cell.cell_type == "code")
     assert any("image/png" in o.get("data", ()) for c in built for o in c.get("outputs", ()))
     assert "assert " in source[-1].source
+    for cell in built:
+        if cell.source.startswith("jaxreg.explore("):
+            assert explorer_script() in cell.outputs[0].data["text/html"], "rebuild the notebook"

@@ -3,12 +3,9 @@
 #
 # **You have derived a gradient on paper. How do you know that it is right?**
 #
-# We have fifty startups, with R&D spend $x_i$ and profit $y_i$, and want the line $b + wx$ that
-# fits them best. "Best" means the smallest residual sum of squares,
-#
-# $$\mathrm{RSS}(b, w) = \sum_i r_i^2, \qquad r_i = y_i - b - w x_i .$$
-#
-# Dollars make for long numbers, so divide each column by its Euclidean length.
+# We have fifty startups, with R&D spend $x_i$ and profit $y_i$, and want to predict the second from
+# the first by a line, $b + wx$. We call $x$ the *feature* and $y$ the *target*. The *intercept* $b$
+# and the *slope* $w$ are the *parameters*.
 
 # %%
 import jax
@@ -20,18 +17,35 @@ import jaxreg
 from jaxreg import Params, plot
 
 jax.config.update("jax_enable_x64", True)  # JAX computes in float32 unless asked
+plt.style.use("seaborn-v0_8-colorblind")
 
+# %% [markdown]
+# Every lesson has one cell like the next. Put a table of your own in it, and the rest follows.
+
+# %% tags=["data"]
 table = jaxreg.datasets.load_startups()
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in ("R&D Spend", "Profit"))
-guess = Params(intercept=0.1, coef=np.array([0.1]))
+feature, target = "R&D Spend", "Profit"
+
+# %% [markdown]
+# What the line misses at row $i$ is the *residual* $r_i$. To compare lines we need one number for
+# each, a *loss*. Ours is the residual sum of squares,
+#
+# $$\mathrm{RSS}(b, w) = \sum_i r_i^2, \qquad r_i = y_i - b - w x_i .$$
+#
+# Squaring makes a miss in either direction count; lesson 3 gives two better reasons for it. Dollars
+# make for long numbers, so we divide each column by its Euclidean length, $\sqrt{\sum_i x_i^2}$.
+
+# %%
+x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
+guess = Params(intercept=0.7 * y.mean(), coef=np.array([0.1]))
 
 ax = plot.lines(x, y, {"our guess": guess})
 ax.vlines(x, y, jaxreg.predict(guess, x), color="0.75", linewidth=0.8, zorder=0)
-_ = ax.set(xlabel="R&D spend, scaled", ylabel="profit, scaled", title="The residuals")
+_ = ax.set(xlabel=f"{feature}, scaled", ylabel=f"{target}, scaled", title="The residuals")
 
 # %% [markdown]
-# `jax.numpy` is NumPy that JAX can see into. `Params` is a named pair, and JAX treats any nest of
-# tuples and dictionaries as one argument. So the loss is two lines.
+# `jax.numpy` is NumPy that JAX can see into. `Params` is a named pair, whose `coef` has one slope
+# for each feature. So the loss is two lines.
 
 
 # %%
@@ -43,6 +57,9 @@ def rss(params, x, y):
 print(rss(guess, x, y), jaxreg.rss(guess, x, y))
 
 # %% [markdown]
+# To improve the guess, we need to know how the loss changes with each parameter. The list of those
+# partial derivatives is the *gradient*, $\nabla\,\mathrm{RSS}$. Here are three ways to get it.
+#
 # ## By hand
 #
 # Since $\partial r_i/\partial b = -1$ and $\partial r_i/\partial w = -x_i$, the chain rule gives
@@ -61,51 +78,58 @@ def by_hand(params, x, y):
 # ## By autodiff
 #
 # `jax.grad` takes a function and returns a new one: its gradient in the first argument, with that
-# argument's structure. It applies the chain rule to each operation, so it makes no approximation.
-#
-# ## By finite differences
-#
-# The definition of a derivative, with a small $h$ in place of the limit:
-# $f'(w) \approx \bigl(f(w + h) - f(w)\bigr) / h$.
+# argument's structure. This is *automatic differentiation*. It applies the chain rule to each
+# operation, so it makes no approximation. We build it ourselves in lesson 2.
 
 # %%
 by_autodiff = jax.grad(rss)
 
+# %% [markdown]
+# ## By finite differences
+#
+# Take the definition of a derivative, with a small $h$ in place of the limit. That is the *forward
+# difference*, $f'(w) \approx \bigl(f(w + h) - f(w)\bigr) / h$.
 
+
+# %%
 def by_differences(params, x, y, h=1e-8):
     b, w = params
     rises = [rss(moved, x, y) - rss(params, x, y) for moved in (Params(b + h, w), Params(b, w + h))]
     return Params(rises[0] / h, np.array([rises[1] / h]))
 
 
-gradients = {f.__name__: np.hstack(f(guess, x, y)) for f in (by_hand, by_differences)}
-gradients["by_autodiff"] = np.hstack(by_autodiff(guess, x, y))
+methods = {"by hand": by_hand, "autodiff": by_autodiff, "forward differences": by_differences}
+gradients = {name: np.hstack(method(guess, x, y)) for name, method in methods.items()}
 for name, (d_intercept, d_slope) in gradients.items():
-    print(f"{name:15} {d_intercept:.15f} {d_slope:.15f}")
+    print(f"{name:20} {d_intercept:.15f} {d_slope:.15f}")
 
 # %% [markdown]
-# Autodiff matches the hand to the last digit or two, and finite differences to about half of them.
-# No $h$ does better: a long one feels the curve, and a short one subtracts two nearly equal
-# numbers.
+# Autodiff matches the hand to the last digit or two, and differences to about half of them. Would
+# another $h$ do better? Taylor's series, $f(w + h) = f + hf' + \tfrac12 h^2 f'' + \dots$, says that
+# the formula is off by $\tfrac12 h f''$. But a computer also rounds $f$, by a fraction of up to
+# $\varepsilon = 2 \times 10^{-16}$, and we divide that rounding by $h$. So we predict
+#
+# $$\text{error} \approx \tfrac12 h f'' + \frac{\varepsilon f}{h},$$
+#
+# which is least near $h = \sqrt\varepsilon \approx 10^{-8}$. For the slope, $f'' = 2\sum_i x_i^2$.
 
 # %%
-slopes = np.linspace(-0.5, 1.5, 13)
 lengths = np.geomspace(1e-14, 1e-1, 40)
 truth = by_hand(guess, x, y).coef[0]
+errors = np.array([abs(by_differences(guess, x, y, h).coef[0] - truth) for h in lengths])
+predicted = lengths * (x @ x) + np.finfo(float).eps * float(rss(guess, x, y)) / lengths
 
+slopes = np.linspace(-0.5, 1.5, 13)
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
-for gradient, look, name in (
-    (by_hand, dict(color="0.45"), "by hand"),
-    (by_autodiff, dict(marker="o", ls="", mfc="none", ms=10, color="#0072B2"), "autodiff"),
-    (by_differences, dict(marker="+", ls="", color="#D55E00"), "finite differences"),
-):
-    values = [gradient(Params(0.1, np.array([w])), x, y).coef[0] for w in slopes]
-    left.plot(slopes, values, label=name, **look)
+for (name, method), marks in zip(methods.items(), ("-", "o", "+")):
+    values = [method(guess._replace(coef=np.array([w])), x, y).coef[0] for w in slopes]
+    left.plot(slopes, values, marks, markersize=10, fillstyle="none", label=name)
 left.set(xlabel="slope $w$", ylabel=r"$\partial\,$RSS$\,/\,\partial w$")
 left.legend()
-errors = [abs(by_differences(guess, x, y, h).coef[0] / truth - 1) for h in lengths]
-right.loglog(lengths, errors, ".-", color="#D55E00")
-_ = right.set(xlabel="$h$", ylabel="relative error of finite differences")
+right.loglog(lengths, errors, "o", color="C2", markersize=4, label="measured")
+right.loglog(lengths, predicted, "k--", linewidth=1, label="predicted")
+right.set(xlabel="$h$", ylabel="error of the forward difference")
+_ = right.legend()
 
 # %% [markdown]
 # ## What JAX wrote
@@ -120,8 +144,8 @@ print(jax.make_jaxpr(by_autodiff)(guess, x, y).pretty_print(use_color=False))
 # %% [markdown]
 # ## Catching a slip
 #
-# `check_gradient` makes these comparisons for you. If yours is off, it tries the usual slips until
-# one explains the difference.
+# `check_gradient` makes these comparisons for you. If your gradient is off, it tries the usual
+# slips until one explains the difference.
 
 
 # %%
@@ -134,9 +158,13 @@ verdict = jaxreg.check_gradient(hasty, guess, x, y)
 print(verdict)
 
 # %% [markdown]
+# Its finite differences are far better than ours, because it uses the *central difference*,
+# $\bigl(f(w+h) - f(w-h)\bigr)/2h$. The terms in $f''$ of the two Taylor series cancel, and the RSS
+# has no higher ones. So it can take a long $h$, which loses little to rounding.
+#
 # ## Exercises
 #
-# **1.** Derive the Hessian, the matrix of second derivatives. Check it with `jax.hessian`.
+# **1.** Derive the *Hessian*, the matrix of second derivatives. Check it with `jax.hessian`.
 #
 # <details><summary>Solution</summary>
 #
@@ -150,25 +178,29 @@ print(verdict)
 #
 # </details>
 #
-# **2.** The central difference is $\bigl(f(w+h) - f(w-h)\bigr)/2h$. How wrong is it here at $h=1$?
+# **2.** How wrong are the forward and the central difference in the slope at $h = 1$?
 #
 # <details><summary>Solution</summary>
 #
-# Not at all. Its error comes from the third derivative, and a quadratic has none.
+# The forward one is off by $\tfrac12 f'' = \sum_i x_i^2$, which we scaled to 1. The central one is
+# exact.
 #
 # ```python
-# up, down = (rss(Params(0.1, guess.coef + h), x, y) for h in (1, -1))
-# assert abs((up - down) / 2 - truth) < 1e-14
+# up, down = (rss(guess._replace(coef=guess.coef + h), x, y) for h in (1, -1))
+# assert np.isclose(up - rss(guess, x, y) - truth, 1)
+# assert abs((up - down) / 2 - truth) < 1e-13
 # ```
 #
 # </details>
 #
 # ## The claim
 #
-# The three gradients agree, and the hasty one is caught.
+# Autodiff agrees with the hand, differences err as predicted, and the hasty gradient is caught.
+# Each lesson ends like this: an `assert` stops the program unless what follows it is true.
 
 # %%
-assert np.allclose(gradients["by_autodiff"], gradients["by_hand"], rtol=1e-12, atol=0)
-assert np.allclose(gradients["by_differences"], gradients["by_hand"], rtol=1e-5, atol=0)
+assert np.allclose(gradients["autodiff"], gradients["by hand"], rtol=1e-12, atol=0)
+assert (errors < 5 * predicted).all()  # a sum makes several roundings
+assert np.isclose(errors[-1], predicted[-1])
 assert jaxreg.check_gradient(by_hand, guess, x, y).ok
 assert "sign" in verdict.diagnosis

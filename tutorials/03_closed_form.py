@@ -1,11 +1,11 @@
 # %% [markdown]
-# # 2. The closed form
+# # 3. The closed form
 #
 # **Where is the bottom of the RSS, and can a computer find it as easily as algebra does?**
-#
-# Over the plane of intercepts and slopes, the RSS is a bowl.
 
 # %%
+from fractions import Fraction
+
 import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
@@ -15,9 +15,18 @@ import jaxreg
 from jaxreg import plot
 
 jax.config.update("jax_enable_x64", True)
+plt.style.use("seaborn-v0_8-colorblind")
 
+# %% tags=["data"]
 table = jaxreg.datasets.load_startups()
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in ("R&D Spend", "Profit"))
+feature, target = "R&D Spend", "Profit"
+
+# %% [markdown]
+# Over the plane of intercepts and slopes, the RSS is a bowl. On the right is its map, whose
+# *contours* join the lines that have equal RSS.
+
+# %%
+x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
 
 figure = plt.figure(figsize=(10, 4.2), layout="constrained")
 plot.surface(x, y, ax=figure.add_subplot(121, projection="3d"))
@@ -26,12 +35,24 @@ ax = plot.contours(x, y, ax=figure.add_subplot(122))
 # %% [markdown]
 # ## Set the gradient to zero
 #
-# Put a column of ones beside $x$ to make a matrix $A$, and write $\theta = (b, w)$. Then
+# Put a column of ones beside $x$ to make the *design matrix* $A$, and write $\theta = (b, w)$. The
+# residuals are then $r = y - A\theta$, and the two sums of lesson 1 are the products of $r$ with
+# the two columns:
 #
-# $$\mathrm{RSS} = \lVert y - A\theta\rVert^2, \qquad
-#   \nabla\,\mathrm{RSS} = -2A^\top(y - A\theta).$$
+# $$\mathrm{RSS} = \lVert r\rVert^2, \qquad \nabla\,\mathrm{RSS} = -2A^\top r .$$
 #
-# The gradient is zero where the *normal equations* hold: $A^\top A\,\theta = A^\top y$.
+# More features only add columns. The gradient is zero where the *normal equations* hold:
+#
+# $$A^\top A\,\theta = A^\top y .$$
+#
+# Call their solution $\theta^*$, with residuals $r^*$. Is it a minimum? Move by any $e$ and expand
+# the square. The middle term has the factor $A^\top r^*$, which is zero:
+#
+# $$\lVert r^* - Ae\rVert^2 = \lVert r^*\rVert^2 - 2e^\top A^\top r^* + \lVert Ae\rVert^2
+#   = \lVert r^*\rVert^2 + \lVert Ae\rVert^2 .$$
+#
+# So no line is better. Along any direction the RSS curves upwards, never downwards. Such a function
+# is *convex*, and has no false bottom in which a search could stick.
 
 # %%
 A = np.column_stack([np.ones(len(x)), x])
@@ -47,82 +68,193 @@ print("RSS at the bottom:", best.rss, " gradient:", gradient)
 # It is often said that the bottom of the bowl is zero. It is not: the points do not lie on a line,
 # so some RSS remains. It is the *gradient* that is zero.
 #
-# ## Where digits go
+# ## Least squares as a projection
 #
-# Rounding errors of size $\varepsilon$ ($10^{-16}$ in float64, $10^{-7}$ in float32) can grow by
-# the *condition number* $\kappa$ of a matrix: its largest stretch over its smallest. And
-# $\kappa(A^\top A) = \kappa(A)^2$, so the normal equations lose twice the digits that they must.
+# Think of $y$ as one point, in a space with an axis for each *row*. The predictions $A\theta$ that
+# we can make fill a plane in that space, spanned by the columns of $A$. The RSS is the squared
+# distance from $y$ to our prediction, so the best one lies straight below $y$: it is the
+# *projection* of $y$ on the plane. The residual then stands at right angles, or *normal*, to every
+# column, which is just what $A^\top r = 0$ says.
 #
-# To see it, fit polynomials whose coefficients are all 1. The columns $t, t^2, \dots$ grow more
-# alike with the degree.
+# With two rows and one column we can draw it.
+
+# %%
+column, observed = np.array([3.0, 1.0]), np.array([1.5, 2.5])
+fitted = column * (column @ observed) / (column @ column)
+
+_, ax = plt.subplots(figsize=(5.4, 4.2), layout="constrained")
+ax.axline((0, 0), column, color="0.6", linewidth=1, label="every possible prediction")
+arrows = {"$y$": (0, observed), "best prediction": (0, fitted), "residual": (fitted, observed)}
+for number, (name, (start, end)) in enumerate(arrows.items()):
+    start = start * np.ones(2)
+    look = dict(width=0.02, head_width=0.1, length_includes_head=True, color=f"C{number}")
+    ax.arrow(*start, *(end - start), label=name, zorder=3, **look)
+ax.set(xlabel="row 1", ylabel="row 2", xlim=(-0.3, 4.2), ylim=(-0.3, 3), aspect="equal")
+_ = ax.legend()
+
+# %% [markdown]
+# ## Least squares as a likelihood
+#
+# Suppose that each $y_i$ is the line plus independent Gaussian noise of variance $\sigma^2$. The
+# *likelihood* of $\theta$ is the probability density that it gives to the data we saw, and its
+# logarithm is
+#
+# $$\log \prod_i \frac{e^{-r_i^2 / 2\sigma^2}}{\sqrt{2\pi\sigma^2}}
+#   = -\frac{\mathrm{RSS}}{2\sigma^2} - \frac n2 \log(2\pi\sigma^2) .$$
+#
+# So whatever $\sigma$ is, the likeliest line has the least RSS. Setting the derivative in
+# $\sigma^2$ to zero gives the likeliest noise too, $\sigma^2 = \mathrm{RSS}/n$. Both derivatives
+# should vanish there.
 
 
 # %%
+def log_likelihood(theta, sigma):
+    return jax.scipy.stats.norm.logpdf(y, loc=A @ theta, scale=sigma).sum()
+
+
+sigma = np.sqrt(best.rss / len(y))
+likelihood_gradient = np.hstack(jax.grad(log_likelihood, argnums=(0, 1))(theta, sigma))
+print(likelihood_gradient)
+
+# %% [markdown]
+# This also says when squares are the wrong choice: if the noise has wild values that a Gaussian
+# would never give. Lesson 8 changes the loss for that.
+#
+# ## QR: projecting one column at a time
+#
+# Projecting is easy if the columns have length 1 and are at right angles: the share of each is one
+# dot product. The method of *Gram and Schmidt* makes them so. Scale the first column to length 1,
+# subtract its share from all the later ones, and repeat. That writes $A = QR$, where $Q$ has the
+# new columns and the triangle $R$ has the shares. Since $Q^\top Q = I$, the normal equations become
+#
+# $$R\,\theta = Q^\top y,$$
+#
+# which we solve from the last row upwards. Treating $y$ as one more column gives $Q^\top y$ for
+# free.
+
+
+# %%
+def by_qr(A, y):
+    columns, d = np.column_stack([A, y]), A.shape[1]
+    R = np.zeros((d, d + 1))
+    for j in range(d):
+        q = columns[:, j] / np.linalg.norm(columns[:, j])
+        R[j, j:] = q @ columns[:, j:]
+        columns[:, j:] -= np.outer(q, R[j, j:])
+
+    theta = np.zeros(d)
+    for j in reversed(range(d)):
+        theta[j] = (R[j, d] - R[j, :d] @ theta) / R[j, j]
+    return theta
+
+
+print(by_qr(A, y))
+
+# %% [markdown]
+# ## Where digits go
+#
+# Why take that trouble? A matrix stretches some vectors more than others, and its largest stretch
+# over its smallest is its *condition number*, $\kappa$. Solving with it can magnify rounding errors
+# ($10^{-16}$ in float64, $10^{-7}$ in float32) by $\kappa$. And $A^\top A$ stretches twice, so its
+# condition number is $\kappa^2$: the normal equations lose twice the digits that QR does.
+#
+# To see it, fit polynomials whose coefficients are all 1. The columns $t, t^2, \dots$ grow more
+# alike with the degree, so $\kappa$ soars. We try whole numbers for $t$, and then add 0.1 to them.
+# As a referee we also solve the normal equations in exact fractions.
+
+
+# %%
+def by_normal_equations(A, y):
+    return np.linalg.solve(A.T @ A, A.T @ y)
+
+
+def by_jaxreg(A, y):
+    return np.hstack(jaxreg.least_squares(A[:, 1:], y).params)
+
+
+def by_fractions(A, y):
+    exact = np.vectorize(Fraction)(np.column_stack([A, y]))
+    equations = exact[:, :-1].T @ exact
+    for j in range(len(equations)):  # eliminate unknown j from all the other equations
+        pivot = equations[j] / equations[j, j]
+        equations -= np.outer(equations[:, j], pivot)
+        equations[j] = pivot
+    return equations[:, -1].astype(float)
+
+
 def digits(estimate, truth):
     return -np.log10(np.max(np.abs(estimate / truth - 1)) + 1e-16)
 
 
-t, degrees = np.arange(21.0), (2, 4, 6, 8)
-found = {"normal equations": [], "QR": [], "jaxreg": []}
-for degree in degrees:
-    P = t[:, None] ** np.arange(degree + 1)
-    target, (Q, R) = P.sum(1), np.linalg.qr(P)
-    found["normal equations"].append(digits(np.linalg.solve(P.T @ P, P.T @ target), 1))
-    found["QR"].append(digits(np.linalg.solve(R, Q.T @ target), 1))
-    found["jaxreg"].append(digits(np.hstack(jaxreg.least_squares(P[:, 1:], target).params), 1))
-
-_, ax = plt.subplots(figsize=(6.4, 3.8), layout="constrained")
-for (name, values), colour in zip(found.items(), ("#D55E00", "#009E73", "#0072B2")):
-    ax.plot(degrees, values, "o-", color=colour, label=name)
-ax.set(xlabel="degree of the polynomial", ylabel="correct digits")
-_ = ax.legend()
+methods = {"normal equations": by_normal_equations, "QR": by_qr, "jaxreg": by_jaxreg}
+methods["exact fractions"] = by_fractions
+degrees, answers = (2, 4, 6, 8), {}
+_, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
+for ax, shift in zip(axes, (0, 0.1)):
+    designs = [(np.arange(21.0)[:, None] + shift) ** np.arange(k + 1) for k in degrees]
+    for (name, method), marks in zip(methods.items(), ("s-", "^-", ".-", "ko")):
+        answers[shift, name] = [method(P, P.sum(1)) for P in designs]
+        found = [digits(answer, 1) for answer in answers[shift, name]]
+        ax.plot(degrees, found, marks, fillstyle="none", markersize=9, label=name)
+    ax.set(title=f"t = {shift}, {1 + shift}, ..., {20 + shift}", xlabel="degree", xticks=degrees)
+axes[0].set_ylabel("digits of the coefficients that are right")
+_ = axes[0].legend()
 
 # %% [markdown]
-# Three remedies add up, and `least_squares` uses them all.
+# On the left jaxreg keeps all 16 digits, but only because these whole numbers are stored exactly.
+# On the right the *data* were rounded before any solver saw them, and their exact solution is no
+# longer all ones. No method can get those digits back. The most that one can do is to add no error
+# of its own, and `least_squares` does that in three ways.
 #
-# 1. **Centre and scale** the columns, which removes the part of $\kappa$ that is due only to units.
-# 2. **Factor** $A = QR$, where that is not enough, and never form $A^\top A$.
-# 3. **Refine**: compute the gradient at the answer in doubled precision, and solve for a
-# correction.
+# 1. It **centres and scales** the columns, which removes the part of $\kappa$ that is due only to
+#    units.
+# 2. It uses **QR** where that is not enough.
+# 3. It **refines**: it computes the gradient at its answer in doubled precision, and solves for a
+#    correction.
 #
-# In float32, JAX's default, even our table is too much without the first. Beside marketing spend in
-# dollars, the column of ones is so short that `jnp.linalg.lstsq` takes it for noise. It drops the
-# intercept without a warning.
+# In float32, JAX's default, even one feature can be too much without the first. `jnp.linalg.lstsq`
+# takes any stretch under $n\varepsilon$ times the largest for noise. So with the feature in small
+# enough units, such as cents, we predict that it drops the intercept.
 
 # %%
-spend, profit = table["Marketing Spend"], table["Profit"]
-x32, y32 = jnp.asarray(spend, jnp.float32), jnp.asarray(profit, jnp.float32)
+feature_in_small_units, observed = table[feature].to_numpy(float), table[target].to_numpy(float)
+too_large = 10 / (len(x) * np.finfo(np.float32).eps)
+while np.linalg.cond(np.column_stack([np.ones(len(x)), feature_in_small_units])) < too_large:
+    feature_in_small_units = 10 * feature_in_small_units
+
+x32, y32 = jnp.asarray(feature_in_small_units, jnp.float32), jnp.asarray(observed, jnp.float32)
 careless = jnp.linalg.lstsq(jnp.column_stack([jnp.ones_like(x32), x32]), y32)[0]
 careful = jaxreg.least_squares(x32, y32)
 fits = {"jaxreg": careful, "jnp.linalg.lstsq": jaxreg.Params(careless[0], careless[1:])}
-ax = plot.lines(spend, profit, fits)
-_ = ax.set_title("Both in float32, in dollars")
+ax = plot.lines(feature_in_small_units, observed, fits)
+_ = ax.set(title="Both in float32", xlabel=f"{feature}, in small units", ylabel=target)
 
 # %% [markdown]
 # ## Fewer rows than columns
 #
 # It is also said that this case cannot be solved. $A^\top A$ has no inverse, true, but that means
 # *many* solutions, not none. Take one row and two unknowns: $w_1 + 2w_2 = 5$. Every point of a line
-# fits exactly. Each gradient is a multiple of the row $(1, 2)$, so gradient descent from zero moves
-# only that way, and meets the line at its closest point to zero: the shortest solution.
+# fits exactly. Each gradient is a multiple of the row $(1, 2)$. So steps against the gradient from
+# zero, the subject of the next lesson, move only that way, and meet the line at its closest point
+# to zero: the shortest solution.
 
 # %%
 row, value = np.array([[1.0, 2.0]]), np.array([5.0])
 descent = jaxreg.gradient_descent(
-    row, value, intercept=False, scale=False, step_size=0.03, history=True, max_steps=200
+    row, value, intercept=False, scale=False, step_size=0.03, history=True
 )
 
 _, ax = plt.subplots(figsize=(5.4, 3.8), layout="constrained")
 ax.axline((5, 0), (1, 2), color="0.45", label="all exact fits")
-ax.plot(*descent.history.params.coef.T, "o-", color="#0072B2", label="gradient descent")
+ax.plot(*descent.history.params.coef.T, "o-", label="gradient descent")
 ax.set(xlabel="$w_1$", ylabel="$w_2$", xlim=(-1, 5), ylim=(-0.5, 3.5), aspect="equal")
 ax.legend()
 print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 
 # %% [markdown]
-# "Shortest" depends on the units. With no more rows than columns, jaxreg's closed form and its
-# default descents choose the shortest in the units given, as here. `rank` tells you that there was
-# a choice.
+# The *rank* is the number of independent columns. When it is under the number of unknowns, there
+# was a choice. With no more rows than columns, jaxreg's closed form and its default descents choose
+# the shortest solution in the units given, as here.
 #
 # ## Exercises
 #
@@ -138,16 +270,17 @@ print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 #
 # </details>
 #
-# **2.** Add the penalty $\lambda\lVert w\rVert^2$, which is *ridge* regression. What do the normal
-# equations become?
+# **2.** Use the right angle to split the squared length of $y - \bar y$ into two parts. The share
+# that the line explains is called $R^2$.
 #
 # <details><summary>Solution</summary>
 #
-# The penalty's gradient is $2\lambda w$, which adds $\lambda$ to the diagonal, except for $b$.
+# The predictions less $\bar y$ lie in the plane, so Pythagoras applies.
 #
 # ```python
-# ridged = np.linalg.solve(A.T @ A + np.diag([0, 0.5]), A.T @ y)
-# assert np.allclose(ridged, np.hstack(jaxreg.least_squares(x, y, ridge=0.5).params))
+# explained, total = ((v - y.mean()) @ (v - y.mean()) for v in (A @ theta, y))
+# assert np.isclose(explained + best.rss, total)
+# assert np.isclose(explained / total, jaxreg.fit(table, target, [feature]).r_squared)
 # ```
 #
 # </details>
@@ -155,9 +288,22 @@ print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 # ## The claim
 
 # %%
-assert theta.round(3).tolist() == np.hstack(best.params).round(3).tolist() == [0.058, 0.622]
-assert np.abs(gradient).max() < 1e-12 < best.rss
-assert found["normal equations"][-1] < found["QR"][-1] < 14 < found["jaxreg"][-1]
-assert abs(careless[0]) < 1
-assert np.allclose(np.hstack(careful.params), np.polyfit(spend, profit, 1)[::-1], rtol=1e-4)
-assert np.allclose(descent.coef, np.linalg.pinv(row) @ value)
+for answer in (theta, by_qr(A, y)):
+    assert np.allclose(answer, np.hstack(best.params), rtol=1e-9)
+assert np.abs(A.T @ (y - A @ theta)).max() < 1e-12 < best.rss
+assert np.abs(likelihood_gradient).max() < 1e-9 * len(y) / sigma
+
+for shift in (0, 0.1):  # at the highest degree, against the exact solution of the data as stored
+    kept = {
+        m: digits(answers[shift, m][-1], answers[shift, "exact fractions"][-1]) for m in methods
+    }
+    assert kept["normal equations"] < kept["QR"] < 13 < kept["jaxreg"]
+assert digits(answers[0.1, "exact fractions"][-1], 1) < 8
+
+in_float64 = np.polyfit(feature_in_small_units, observed, 1)[::-1]
+assert abs(careless[0]) < 1e-3 * abs(in_float64[0])
+assert np.allclose(np.hstack(careful.params), in_float64, rtol=1e-4, atol=0)
+assert np.allclose(descent.coef, [1, 2])
+
+if (feature, target) == ("R&D Spend", "Profit"):  # the exercise's own numbers
+    assert theta.round(3).tolist() == [0.058, 0.622]

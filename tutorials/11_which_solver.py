@@ -1,20 +1,41 @@
 # %% [markdown]
-# # 8. Which solver when
+# # 11. Which solver when
 #
 # **With a billion rows, must we use SGD?**
 #
 # The usual argument: at 1 ms a row, one step of gradient descent takes 11 days. Let us count, and
-# then measure. For $n$ rows and $d$ columns:
+# then measure. For $n$ rows and $d$ columns, a gradient is two products of the data with a vector,
+# $X\theta$ and $X^\top r$, of $nd$ multiplications each. The closed form needs $X^\top X$, which
+# has $d^2/2$ different entries of $n$ multiplications each, and then $d^3/6$ more to solve with it.
 #
-# | Solver | Work in a pass | Passes |
+# | Solver | Multiplications in a pass | Passes |
 # | --- | --- | --- |
-# | Closed form | $nd^2$, then $d^3$ once | 1, and more to refine |
-# | Gradient descent | $nd$ | about $\kappa\ln(1/\epsilon)$, whatever $n$ is |
-# | SGD | $nd$ | fewer as $n$ grows, down to 1 |
+# | Closed form | $nd^2/2$, then $d^3/6$ once | 1 |
+# | Gradient descent | $2nd$ | about $\kappa\ln(1/\epsilon)$, whatever $n$ is |
+# | Conjugate gradients | $2nd$ | about $\tfrac12\sqrt\kappa\ln(1/\epsilon)$ |
+# | SGD | $2nd$ | fewer as $n$ grows, down to 1 |
 #
-# SGD's error falls as $d$ over the number of rows *seen*, so a fixed accuracy needs a fixed number
-# of rows, however many there are.
-#
+# The average of SGD's iterates is about as good as an exact fit to the rows that it has seen. So a
+# fixed accuracy needs a fixed number of rows, however many there are.
+
+# %%
+import time
+
+import jax
+import jax.numpy as jnp
+import matplotlib.pyplot as plt
+import numpy as np
+
+import jaxreg
+from jaxreg.datasets import make_problem
+
+plt.style.use("seaborn-v0_8-colorblind")
+
+# %% tags=["data"]
+table = jaxreg.datasets.load_startups()
+feature, target = "R&D Spend", "Profit"
+
+# %% [markdown]
 # ## Compile time and run time
 #
 # JAX compiles a function for each new shape of input, and returns before the work is done. So time
@@ -22,15 +43,6 @@
 # machine that last ran this lesson.
 
 # %%
-import time
-
-import jax
-import matplotlib.pyplot as plt
-import numpy as np
-
-import jaxreg
-from jaxreg.datasets import make_problem
-
 key = jax.random.key(0)
 solvers = {
     "closed form": jaxreg.least_squares,
@@ -49,49 +61,38 @@ def measure(solver, X, y):
     return fit, seconds[0], min(seconds[1:])
 
 
-X, y, _ = make_problem(50, 1)
 for name, solver in solvers.items():
-    _, first, later = measure(solver, X, y)
+    _, first, later = measure(solver, table[feature], table[target])
     print(f"{name:17} first call {first:5.2f} s, later {1000 * later:5.1f} ms")
 
 # %% [markdown]
 # On a small table, compiling is all of a descent's cost. It pays off when a shape is used again and
 # again. The closed form needs no `jax.grad`, so on NumPy arrays it compiles nothing.
 #
-# ## Rows and columns
+# ## Many rows
+#
+# By the table, more rows should cost gradient descent no more passes, and save SGD some. But with
+# ten columns the closed form costs less than three gradients, so neither should catch it.
 
 # %%
-rows, columns = (1_000, 30_000, 1_000_000), (10, 50, 250)
-sweeps = {
-    "rows, with 10 columns": {n: (n, 10) for n in rows},
-    "columns, with 30,000 rows": {d: (30_000, d) for d in columns},
-}
-results = {}
-_, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
-for ax, (label, shapes) in zip(axes, sweeps.items()):
-    for shape in shapes.values():
-        X, y, _ = make_problem(*shape, condition_number=4)
-        results[shape] = {name: measure(solver, X, y) for name, solver in solvers.items()}
-    for name, colour in zip(solvers, ("#0072B2", "#D55E00", "#009E73")):
-        seconds = [results[shape][name][2] for shape in shapes.values()]
-        ax.loglog(list(shapes), seconds, "o-", color=colour, label=name)
-    ax.set_xlabel(label)
-axes[0].set_ylabel("seconds, once compiled")
-axes[0].legend()
-
-passes = {name: [int(results[n, 10][name][0].passes) for n in rows] for name in list(solvers)[1:]}
-print("passes at", rows, "rows:", passes)
+rows = (1_000, 30_000, 1_000_000)
+tall = [make_problem(n, 10, condition_number=4)[:2] for n in rows]
+passes = {}
+_, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
+for name, solver in solvers.items():
+    fits, _, seconds = zip(*(measure(solver, X, y) for X, y in tall))
+    passes[name] = [1 if fit.passes is None else int(fit.passes) for fit in fits]
+    left.loglog(rows, passes[name], "o-", label=name)
+    right.loglog(rows, seconds, "o-")
+left.set(xlabel="rows, with 10 columns", ylabel="passes")
+right.set(xlabel="rows, with 10 columns", ylabel="seconds, once compiled")
+_ = left.legend()
 
 # %% [markdown]
-# The closed form does more arithmetic in its pass, but as one matrix product, which processors run
-# near their peak. A gradient pass mostly waits for memory. (With up to 256 columns, jaxreg's
-# descents also factor the Hessian once, to choose a step and to know when to stop. So they beat the
-# closed form only [on more columns](../docs/speed.md#which-solver-wins).)
-#
 # ## A billion rows
 #
-# The RSS depends on the data only through a small triangular matrix, and the triangles of two
-# chunks merge into one. So the closed form needs one pass, and no more memory than a chunk.
+# The closed form needs only the sums $A^\top A$ and $A^\top y$, and a sum can be taken a chunk at a
+# time. So it needs one pass, and no more memory than a chunk.
 
 
 # %%
@@ -102,6 +103,16 @@ def chunks(count, size=500_000):
         yield x, 3 + 2 * x + (rng.random(size) - 0.5)
 
 
+gram, moments = np.zeros((2, 2)), np.zeros(2)
+for x, y in chunks(40):
+    A = np.column_stack([np.ones(len(x)), x])
+    gram, moments = gram + A.T @ A, moments + A.T @ y
+mine = np.linalg.solve(gram, moments)
+
+# %% [markdown]
+# The library merges lesson 3's triangles $R$ in place of the sums, which keeps more digits.
+
+# %%
 start = time.perf_counter()
 line = jaxreg.least_squares_from_chunks(chunks(40))
 per_row = (time.perf_counter() - start) / 20_000_000
@@ -112,14 +123,46 @@ print(f"{per_row * 1e9:.0f} ns a row with making them, so a billion take {per_ro
 # A row costs nanoseconds, not a millisecond. The *exact* answer for a billion rows takes about as
 # long as reading them; [the benchmarks](../docs/speed.md) run it in full.
 #
+# ## Many columns: a race that a descent wins
+#
+# The closed form's pass costs $d/4$ gradients. So conjugate gradients do less arithmetic once $d$
+# is over four times their steps. On the clock they need more columns than that, because a matrix
+# product runs near the processor's peak, while a gradient mostly waits for memory.
+#
+# These arrays are made by JAX, in float32, on its default device. That is a GPU if you have one,
+# and the race is then four times as long on each side. Computation follows the data, so the fits
+# run there too.
+
+# %%
+device = jax.devices()[0]
+size = 1 if device.platform == "cpu" else 4
+n, columns = 12_000 * size, (100 * size, 3_000 * size)
+racers = {"closed form": jaxreg.least_squares, "conjugate gradients": jaxreg.conjugate_gradient}
+print("on", device.device_kind)
+
+race = {}
+_, axes = plt.subplots(1, 2, figsize=(10, 2.2), sharey=True, layout="constrained")
+for ax, d in zip(axes, columns):
+    X = jax.random.normal(key, (n, d))
+    y = X.sum(1) + jax.random.normal(jax.random.key(1), (n,))
+    fits, _, seconds = zip(*(measure(solver, X, y) for solver in racers.values()))
+    race[d] = dict(zip(racers, fits))
+    ax.bar_label(ax.barh(list(racers), seconds, color=["C0", "C3"]), fmt="%.3f", padding=3)
+    ax.set(title=f"{n:,} rows of {d:,} columns", xlabel="seconds, once compiled")
+    ax.margins(x=0.2)
+    print(
+        f"{d:5} columns: the closed form costs {d / 4:.0f} gradients, against {fits[1].steps} steps"
+    )
+
+# %% [markdown]
+# These columns are independent, so $\kappa$ is small. Correlation would add steps, and cost the
+# closed form nothing; [the benchmarks](../docs/speed.md#which-solver-wins) have that race too.
+#
 # ## CPU or GPU
 #
-# Computation follows the data, so these NumPy arrays were fitted on the CPU. To use a GPU, pass JAX
-# arrays, or run the cells inside `with jax.default_device("gpu")`. Expect one to help where there
-# is much independent arithmetic on data that are already there: many columns, or thousands of fits
-# under `vmap`. Expect it to lose on small tables and single-row SGD, where each tiny step waits for
-# the last. NumPy input has to be copied over first, and is computed in float64, at which most
-# consumer cards are slow.
+# Expect a GPU to help where there is much independent arithmetic on data that are already there:
+# many columns, or thousands of fits under `vmap`. Expect it to lose on small tables and single-row
+# SGD, where each tiny step waits for the last. jaxreg fits NumPy arrays on the CPU, in float64.
 #
 # ## So, which?
 #
@@ -164,4 +207,10 @@ print(f"{per_row * 1e9:.0f} ns a row with making them, so a billion take {per_ro
 # %%
 assert max(passes["gradient descent"]) < 1.2 * min(passes["gradient descent"])
 assert passes["SGD"][0] > passes["SGD"][-1] == 1
-assert np.allclose(np.hstack(line.params), [3, 2], atol=1e-3)
+assert np.allclose(np.hstack(line.params), mine, rtol=1e-10)
+assert np.allclose(mine, [3, 2], atol=1e-3)
+
+exact, descent = race[columns[-1]].values()
+assert descent.coef.devices() == {device}
+assert jnp.allclose(descent.coef, exact.coef, atol=1e-3)
+assert 10 * descent.steps < columns[-1] / 4  # under a tenth of the arithmetic
