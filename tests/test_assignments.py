@@ -67,15 +67,23 @@ SLIPS = [
     ("row_loss", "jnp.abs(residual)", "residual", "residual -1000.0:.*needs .r."),
     ("row_loss", " - jnp.log(2)", "", "residual 0.0:.*log 2"),
     ("row_loss", "jnp.abs", "np.abs", "cannot trace"),
+    (
+        "row_loss",
+        STABLE,
+        "2 * jnp.where(size < 20, jnp.log(jnp.cosh(residual)), size - jnp.log(2))",
+        "jax.grad of it is not finite",
+    ),
     ("row_loss", "return ", "", "returns nothing"),
     ("log_cosh", "jnp.sum", "jnp.mean", "mean over the rows"),
     ("log_cosh", " - params.intercept", "", "intercept is missing"),
     ("log_cosh", "jnp.sum(row_loss(", "row_loss(jnp.sum(", "sums the residuals"),
-    ("log_cosh", "jnp.sum", "", r"shape \(3, 11\)"),
+    ("log_cosh", "jnp.sum", "", r"shape \(4, 11\)"),
     ("log_cosh_gradient", "pull = 2", "pull = -2", "sign is flipped"),
     ("log_cosh_gradient", "2 * jnp", "jnp", "factor of 2"),
     ("log_cosh_gradient", "2 * jnp", "2 / len(y) * jnp", "mean over the rows"),
     ("log_cosh_gradient", "jnp.tanh", "", "gradient of the RSS"),
+    ("log_cosh_gradient", "tanh(residual)", "sinh(residual) / jnp.cosh(residual)", "3:.*overflow"),
+    ("log_cosh_gradient", "-X.T @ pull", "-X.T * pull", "should return Params"),
     ("log_cosh_gradient", "return ", "", "returns nothing"),
     ("gradient_descent", "theta - ", "theta + ", "step 1:.*uphill"),
     (
@@ -84,7 +92,8 @@ SLIPS = [
         "gradient(start)",
         "step 2:.*taken at the start",
     ),
-    ("gradient_descent", "theta = theta - ", "theta -= ", "step 0:.*in place"),
+    ("gradient_descent", "theta = theta - ", "theta -= ", "caller's.*in place"),
+    ("gradient_descent", "start, [start]", "0 * start, [0 * start]", "step 0:.*from zero"),
     ("gradient_descent", "[start]", "[]", "start is missing"),
     ("gradient_descent", "range(steps)", "range(1, steps)", "one step too few"),
     ("gradient_descent", "np.array(path)", "theta", "only the last"),
@@ -99,6 +108,13 @@ SLIPS = [
     ("sgd", "order[first", "orders[0][first", "step 4:.*first order"),
     ("sgd", "order[first", "np.arange(len(order))[first", "as they are stored"),
     ("sgd", "theta, rows)", "theta, rows) / len(rows)", "summed gradient"),
+    (
+        "sgd",
+        "order[first : first + batch_size]",
+        "np.array_split(order, 3)[first // batch_size]",
+        "step 1:.*evened out",
+    ),
+    ("averaged", "np.array(path)", "path", "caller's"),
     ("averaged", "burn_in", "0", "step 2:.*burn-in are in"),
     ("averaged", "burn_in", "(burn_in - 1)", "step 4:.*one step early"),
     ("adam", " / (1 - beta", " * 1 + 0 * (1 - beta", "step 1:.*bias correction is missing"),
@@ -109,6 +125,7 @@ SLIPS = [
     ("adam", "_hat", "", "step 2:.*corrected means are kept"),
     ("adam", "np.sqrt", "", "root is missing"),
     ("adam", "s_hat) + epsilon", "s_hat + epsilon)", "outside the square root"),
+    ("adam", " + epsilon", "", "epsilon is missing"),
     ("adam", "g**2", "(g @ g)", "its own square"),
     ("corrected_gradient", "len(rows) / n * ", "", "Scale it"),
     ("corrected_gradient", "len(rows)", "1", "to one row"),
@@ -128,3 +145,42 @@ def test_a_slip_is_placed_and_named(marking, name, right, wrong, words):
     exec(signature + "\n" + body.replace(right, wrong), scope)
     with pytest.raises(marking.WrongAnswerError, match=f"(?s){words}"):
         marking.mark(scope[name])
+
+
+def test_a_copy_changed_in_place_is_named_in_the_path_and_in_the_snapshot(marking):
+    def gradient_descent(gradient, start, step_size, steps):
+        theta, path = start.copy(), [start]
+        for _ in range(steps):
+            theta -= step_size * gradient(theta)
+            path.append(theta)
+        return path
+
+    def svrg(gradient, start, step_size, batches, period, n):
+        theta, path = start.copy(), [start]
+        for k, rows in enumerate(batches):
+            if k % period == 0:
+                snapshot, full = theta, gradient(theta, range(n))
+            change = gradient(theta, rows) - gradient(snapshot, rows)
+            theta -= step_size * (change + len(rows) / n * full)
+            path.append(theta.copy())
+        return path
+
+    with pytest.raises(marking.WrongAnswerError, match="one array many times"):
+        marking.mark(gradient_descent)
+    with pytest.raises(marking.WrongAnswerError, match="Copy it"):
+        marking.mark(svrg)
+
+
+def test_a_loop_in_jax_and_a_sum_over_single_rows_are_right_too(marking, capsys):
+    def gradient_descent(gradient, start, step_size, steps):
+        def step(theta, _):
+            return theta - step_size * gradient(theta), theta
+
+        return jax.lax.scan(step, start, length=steps + 1)[1]
+
+    def corrected_gradient(gradient, theta, rows, snapshot, full_gradient, n):
+        return sum(gradient(theta, i) - gradient(snapshot, i) + full_gradient / n for i in rows)
+
+    marking.mark(gradient_descent)
+    marking.mark(corrected_gradient)
+    assert capsys.readouterr().out.count("is right") == 2

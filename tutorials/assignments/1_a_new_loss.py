@@ -84,5 +84,5 @@ verdict = jaxreg.check_gradient(log_cosh_gradient, Params(0.0, np.ones(1)), X, y
 print(verdict)
 
 misses = {name: abs(fit.coef[0] - truth.coef[0]) for name, fit in fits.items()}
-assert verdict.ok
-assert misses["your loss"] < misses["least squares"] / 5
+assert verdict.ok, "your gradient is not that of your loss"
+assert misses["your loss"] < misses["least squares"] / 5, "the outlier still drags your line"

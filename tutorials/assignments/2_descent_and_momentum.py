@@ -81,6 +81,6 @@ plot.convergence({"no momentum": plain, "2% under": under, "2% over": over}, X=X
 
 options = dict(scale=False, max_steps=100, rtol=0, throw=False, history=True)
 library = jaxreg.gradient_descent(X, y, step_size=0.98 * limit, momentum=momentum, **options)
-assert np.allclose(under, np.column_stack(library.history.params))
+assert np.allclose(under, np.column_stack(library.history.params)), "not the library's steps"
 lengths = [np.linalg.norm(gradient(theta)) for theta in (under[-1], plain[-1], start, over[-1])]
-assert lengths == sorted(lengths)
+assert lengths == sorted(lengths), "momentum should win under the limit, and diverge over it"

@@ -90,7 +90,9 @@ floor = jaxreg.theory.analyse(X, y, scale=False).noise_floor(0.01, batch_size=5)
 plot.convergence(paths, minimum=best.rss, predicted={"SGD": np.full(len(noisy), floor)}, X=X, y=y)
 
 last = paths["its average"][-1]
-assert jaxreg.rss(Params(last[0], last[1:]), X, y) - best.rss < floor / 20
+excess = jaxreg.rss(Params(last[0], last[1:]), X, y) - best.rss
+assert excess < floor / 20, "the average is not far under the floor"
 options = dict(scale=False, max_steps=50, rtol=0, throw=False, history=True)
 library = jaxreg.optax_descent(X, y, optax.adam(0.1), **options)
-assert np.allclose(adam(gradient, start, 0.1, 50), np.column_stack(library.history.params))
+yours = adam(gradient, start, 0.1, 50)
+assert np.allclose(yours, np.column_stack(library.history.params)), "not the steps of optax"

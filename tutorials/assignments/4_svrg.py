@@ -23,7 +23,7 @@ from jaxreg import Params, plot
 #
 # Choose the number $c$ so that, over random batches, this has the same mean as $g_b(\theta)$. Then
 # show that its noise vanishes as $\theta$ nears $\tilde\theta$. `gradient(theta, rows)` gives
-# $g_b(\theta)$.
+# $g_b(\theta)$, and `full_gradient` is the vector $G$.
 
 
 # %%
@@ -74,4 +74,5 @@ calm = svrg(gradient, start, step_size, batches, period=n // 5, n=n)
 plot.convergence({"SGD": noisy, "SVRG": calm}, X=X, y=y)
 
 optimum = np.hstack(jaxreg.least_squares(X, y).params)
-assert np.linalg.norm(calm[-1] - optimum) < 1e-4 * np.linalg.norm(noisy[-1] - optimum)
+by_svrg, by_sgd = (np.linalg.norm(path[-1] - optimum) for path in (calm, noisy))
+assert by_svrg < 1e-4 * by_sgd, "SVRG has a floor too"

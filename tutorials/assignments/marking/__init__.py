@@ -5,9 +5,10 @@ from functools import partial
 import jax
 import numpy as np
 
-from marking.tasks import TASKS
+from marking.tasks import TASKS, MisshapenError
 
 RTOL, ATOL = 1e-7, 1e-12
+IN_PLACE = "`a -= b` changes the array in place, under all its names. `a = a - b` makes a new one."
 
 
 class WrongAnswerError(AssertionError):
@@ -27,6 +28,8 @@ def mark(function):
         found = _answer(task, function)
     except NotImplementedError:
         raise WrongAnswerError(f"{name} is still blank.") from None
+    except MisshapenError as error:
+        raise WrongAnswerError(f"{name} {error}") from None
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
         raise WrongAnswerError(
             f"JAX cannot trace {name}. Use jnp in place of np and math, and jnp.where for `if`."
@@ -35,14 +38,32 @@ def mark(function):
     if not _agree(found, expected):
         where = _first_difference(task, found, expected)
         raise WrongAnswerError(f"{name} {where}\n{_likely_slip(task, found, expected)}")
+    if task.is_loss:
+        _check_derivative(task, function)
     print(f"{name} is right at all {len(expected)} {task.unit}s checked.")
 
 
-def _returning(function):
+def _check_derivative(task, function):
+    if not np.isfinite(_answer(task, jax.vmap(jax.grad(function)))).all():
+        raise WrongAnswerError(
+            f"{function.__name__} has the right values, but jax.grad of it is not finite. "
+            "Both branches of a jnp.where are differentiated, so neither may overflow."
+        )
+
+
+def _watched(function):
+    """`function` on copies of its arrays, which it must leave as they were."""
+
     def checked(*arguments):
-        answer = function(*arguments)
+        copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
+        answer = function(*copies)
         if answer is None:
             raise WrongAnswerError(f"{function.__name__} returns nothing.")
+        for given, copy in zip(arguments, copies):
+            if isinstance(given, np.ndarray) and not np.array_equal(given, copy):
+                raise WrongAnswerError(
+                    f"{function.__name__} changes an array of its caller's. {IN_PLACE}"
+                )
         return answer
 
     return checked
@@ -50,7 +71,7 @@ def _returning(function):
 
 def _answer(task, function):
     with jax.enable_x64(True), np.errstate(all="ignore"):
-        return np.asarray(task.run(_returning(function)), float)
+        return np.asarray(task.run(_watched(function)), float)
 
 
 def _agree(found, expected):
@@ -82,11 +103,9 @@ def _likely_slip(task, found, expected):
     for message, numbers in suspects:
         if _agree(found, numbers):
             return f"Likely slip: {message}"
-    if (
-        task.unit == "step"
-        and found.ndim == 2
-        and len(found) > 2
-        and (found[1:] == found[-1]).all()
-    ):
-        return "Likely slip: `-=` changes one array in place, so the path holds it many times."
-    return "That is none of the usual slips alone. Work out that entry by hand, and compare."
+    is_a_path = task.unit == "step" and found.ndim == 2 and len(found) > 2
+    if is_a_path and (found[1:] == found[-1]).all():
+        return f"Likely slip: The path holds one array many times. {IN_PLACE}"
+    if is_a_path and not found[0].any():
+        return "Likely slip: It starts from zero, and not from the start that it was given."
+    return "That is none of the usual slips alone. Check it against the formula, term by term."

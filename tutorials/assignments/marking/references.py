@@ -23,7 +23,8 @@ def log_cosh(params, X, y, slip=None):
 
 def log_cosh_gradient(params, X, y, slip=None):
     residual = y - params.intercept - X @ params.coef
-    pull = 2 * (residual if slip == "rss" else np.tanh(residual))
+    pulls = {"rss": residual, "overflow": np.sinh(residual) / np.cosh(residual)}
+    pull = 2 * pulls.get(slip, np.tanh(residual))
     factor = {"sign": 1, "no 2": -0.5, "mean": -1 / len(y)}.get(slip, -1)
     return Params(factor * pull.sum(), factor * X.T @ pull)
 
@@ -56,9 +57,10 @@ def sgd(gradient, start, step_size, orders, batch_size, slip=None):
     path = [start]
     for order in orders:
         order = {"one order": orders[0], "no shuffle": np.sort(order)}.get(slip, order)
-        end = len(order) - batch_size + 1 if slip == "drops the rest" else len(order)
-        for first in range(0, end, batch_size):
-            rows = order[first : first + batch_size]
+        batches = np.split(order, range(batch_size, len(order), batch_size))
+        if slip == "even":
+            batches = np.array_split(order, len(batches))
+        for rows in batches[:-1] if slip == "drops the rest" else batches:
             size = step_size / len(rows) if slip == "mean" else step_size
             path.append(path[-1] - size * gradient(path[-1], rows))
     return path
@@ -84,7 +86,11 @@ def adam(gradient, start, learning_rate, steps, beta1, beta2, epsilon, slip=None
         s_hat = s if slip in ("no correction", "s uncorrected") else s / (1 - beta2**power)
         if slip == "overwrites":
             m, s = m_hat, s_hat
-        divisors = {"no root": s_hat + epsilon, "epsilon inside": np.sqrt(s_hat + epsilon)}
+        divisors = {
+            "no root": s_hat + epsilon,
+            "epsilon inside": np.sqrt(s_hat + epsilon),
+            "no epsilon": np.sqrt(s_hat),
+        }
         divisor = divisors.get(slip, np.sqrt(s_hat) + epsilon)
         path.append(path[-1] - learning_rate * m_hat / divisor)
     return path
@@ -103,6 +109,8 @@ def svrg(gradient, start, step_size, batches, period, n, slip=None):
         if is_due.get(slip, k % period == 0):
             snapshot = path[-1]
             full_gradient = full_gradient if slip == "stale" else gradient(snapshot, np.arange(n))
+        if slip == "aliased":
+            snapshot = path[-1]
         direction = corrected_gradient(gradient, path[-1], rows, snapshot, full_gradient, n)
         path.append(path[-1] - step_size * direction)
     return path

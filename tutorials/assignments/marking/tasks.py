@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import jaxreg
@@ -15,7 +16,7 @@ X, Y, _ = jaxreg.datasets.make_problem(N, 2, condition_number=5)
 A = np.column_stack([np.ones(N), X])
 RANDOM = np.random.default_rng(0)
 START, *POINTS = RANDOM.standard_normal((4, 3))
-PARAMS = [Params(point[0], point[1:]) for point in POINTS]
+PARAMS = [Params(point[0], point[1:]) for point in POINTS] + [Params(1000.0, START[1:])]  # far off
 ORDERS = [RANDOM.permutation(N) for _ in range(3)]
 BATCHES = RANDOM.integers(N, size=(12, 3))
 PATH = RANDOM.standard_normal((10, 3))
@@ -29,15 +30,30 @@ class Task(NamedTuple):
     slips: dict[str, str]  # from a `slip` of the reference to the words for it
     unit: str = "step"
     labels: Sequence = ()  # of the answers, if not their numbers
+    is_loss: bool = False  # of one residual, so that its derivative is checked too
 
 
-def gradient(theta, rows=slice(None)):
-    theta, rows = np.asarray(theta), rows if isinstance(rows, slice) else np.asarray(rows)
-    return np.hstack(jaxreg.rss_gradient(Params(theta[0], theta[1:]), X[rows], Y[rows]))
+class MisshapenError(Exception):
+    pass
+
+
+def gradient(theta, rows=None):
+    """It gives NumPy arrays to a loop in Python, and can be traced by one in JAX."""
+    theta, rows = jnp.asarray(theta), np.arange(N) if rows is None else jnp.asarray(rows).ravel()
+    batch = jnp.asarray(X)[rows], jnp.asarray(Y)[rows]
+    total = jnp.hstack(jaxreg.rss_gradient(Params(theta[0], theta[1:]), *batch))
+    return total if isinstance(total, jax.core.Tracer) else np.array(total)
+
+
+def as_vector(params):
+    shapes = [np.shape(part) for part in params] if isinstance(params, tuple) else None
+    if shapes != [(), X.shape[1:]]:
+        raise MisshapenError("should return Params(a number, a vector with one entry a column).")
+    return np.hstack(params)
 
 
 def from_the_start(*arguments):
-    return lambda descend: descend(gradient, START.copy(), *arguments)
+    return lambda descend: descend(gradient, START, *arguments)
 
 
 NO_2 = "The factor of 2 is missing."
@@ -49,6 +65,7 @@ _ALL = [
         run=lambda loss: jax.jit(loss)(np.array(RESIDUALS)),
         unit="residual",
         labels=RESIDUALS,
+        is_loss=True,
         slips={
             "no 2": NO_2,
             "overflow": "cosh overflows for a large residual. Use the second formula.",
@@ -68,13 +85,14 @@ _ALL = [
     ),
     Task(
         references.log_cosh_gradient,
-        run=lambda function: [np.hstack(function(params, X, Y)) for params in PARAMS],
+        run=lambda function: [as_vector(function(params, X, Y)) for params in PARAMS],
         unit="trial point",
         slips={
             "sign": "The sign is flipped: the residual falls as the prediction rises.",
             "no 2": NO_2,
             "mean": MEAN,
             "rss": "That is the gradient of the RSS. The derivative of log cosh r is not r.",
+            "overflow": "sinh and cosh overflow for a large residual. Their ratio has a name.",
         },
     ),
     Task(
@@ -97,7 +115,7 @@ _ALL = [
     ),
     Task(
         references.stable_limit,
-        run=lambda limit: [limit(A.copy(), momentum) for momentum in MOMENTA],
+        run=lambda limit: [limit(A, momentum) for momentum in MOMENTA],
         unit="momentum value",
         labels=MOMENTA,
         slips={
@@ -108,9 +126,10 @@ _ALL = [
     ),
     Task(
         references.sgd,
-        run=from_the_start(0.02, ORDERS, 4),
+        run=from_the_start(0.02, ORDERS, 5),
         slips={
             "drops the rest": "The rows left over at the end of a pass are dropped.",
+            "even": "The batches are evened out. Each has batch_size rows, but for the last.",
             "one order": "Every pass uses the first order.",
             "no shuffle": "It visits the rows as they are stored, not in the order given.",
             "mean": "It divides by the batch's size, but step_size is for the summed gradient.",
@@ -118,7 +137,7 @@ _ALL = [
     ),
     Task(
         references.averaged,
-        run=lambda average: average(PATH.copy(), 3),
+        run=lambda average: average(PATH, 3),
         slips={
             "no burn-in": "The iterates of the burn-in are in the average.",
             "early": "The average starts one step early: iterate burn_in is left out too.",
@@ -137,6 +156,7 @@ _ALL = [
             "overwrites": "The corrected means are kept. Carry the uncorrected ones forward.",
             "no root": "The square root is missing.",
             "epsilon inside": "epsilon belongs outside the square root.",
+            "no epsilon": "epsilon is missing from the divisor.",
             "one size": "It squares the gradient's length. Each parameter has its own square.",
             "swapped": "beta1 and beta2 are swapped.",
         },
@@ -161,6 +181,7 @@ _ALL = [
             "never": "The snapshot stays at the start.",
             "always": "It takes a snapshot at every step, which is just gradient descent.",
             "early": "The snapshots come one step early. Count the batches from 0.",
+            "aliased": "The snapshot is the iterate's own array, which `-=` then changes. Copy it.",
             "stale": "The snapshot moves, but its full gradient is not taken again.",
         },
     ),
