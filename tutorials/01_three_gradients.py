@@ -3,9 +3,9 @@
 #
 # **You have derived a gradient on paper. How do you know that it is right?**
 #
-# We have fifty startups, with R&D spend $x_i$ and profit $y_i$, and want to predict the second from
-# the first by a line, $b + wx$. We call $x$ the *feature* and $y$ the *target*. The *intercept* $b$
-# and the *slope* $w$ are the *parameters*.
+# We have fifty invented startups, with R&D spend $x_i$ and profit $y_i$, and want to predict the
+# second from the first by a line, $b + wx$. We call $x$ the *feature* and $y$ the *target*. The
+# *intercept* $b$ and the *slope* $w$ are the *parameters*.
 
 # %%
 import jax
@@ -27,8 +27,8 @@ table = jaxreg.datasets.load_startups()
 feature, target = "R&D Spend", "Profit"
 
 # %% [markdown]
-# What the line misses at row $i$ is the *residual* $r_i$. To compare lines we need one number for
-# each, a *loss*. Ours is the residual sum of squares,
+# What the line misses at row $i$ of the $n$ is the *residual* $r_i$. To compare lines we need one
+# number for each, a *loss*. Ours is the residual sum of squares,
 #
 # $$\mathrm{RSS}(b, w) = \sum_i r_i^2, \qquad r_i = y_i - b - w x_i .$$
 #
@@ -134,9 +134,10 @@ _ = right.legend()
 # %% [markdown]
 # ## What JAX wrote
 #
-# JAX runs your function once on placeholders and records each operation, in a program called a
-# *jaxpr*. Here is the gradient's. Look for the residual (`sub`), its doubling (`mul 2.0`), the
-# minus signs (`neg`), the product with `x`, and the sums (`reduce_sum`). It is our formula.
+# JAX runs your function once on placeholders and records each operation. That is *tracing*, and the
+# record is a program called a *jaxpr*. Here is the gradient's. Look for the residual (`sub`), its
+# doubling (`mul 2.0`), the minus signs (`neg`), the product with `x`, and the sums (`reduce_sum`).
+# It is our formula.
 
 # %%
 print(jax.make_jaxpr(by_autodiff)(guess, x, y).pretty_print(use_color=False))

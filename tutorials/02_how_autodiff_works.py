@@ -171,7 +171,7 @@ def reverse_gradient(function, point):
 print(reverse_gradient(rss, guess))
 
 # %% [markdown]
-# Starting the outputs' adjoints at weights $u$ leaves the inputs' at $u^\top J$: a *vector-Jacobian
+# Starting the outputs' adjoints at weights $c$ leaves the inputs' at $c^\top J$: a *vector-Jacobian
 # product*, or `jax.vjp`. One run gives the derivative in *every* parameter. In neural networks this
 # is called *backpropagation*.
 #
@@ -190,7 +190,7 @@ print(reverse_gradient(rss, guess))
 #
 # JAX works on whole arrays where we work on single numbers, but its rules are the same. The
 # residuals are $y - A\theta$, so their Jacobian is $-A$, and we can predict both products: $-Av$
-# and $-A^\top u$.
+# and $-A^\top c$.
 
 
 # %%
@@ -199,15 +199,15 @@ def residuals_in_jax(theta):
 
 
 rng = np.random.default_rng(0)
-v, u = rng.standard_normal(2), rng.standard_normal(len(y))
+v, c = rng.standard_normal(2), rng.standard_normal(len(y))
 
 _, jvp_by_jax = jax.jvp(residuals_in_jax, (jnp.array(guess),), (v,))
 _, backwards = jax.vjp(residuals_in_jax, jnp.array(guess))  # `backwards` holds the tape
-(vjp_by_jax,) = backwards(u)
-our_jvp, our_vjp = jvp(residuals, guess, v), vjp(residuals, guess, u)
+(vjp_by_jax,) = backwards(c)
+our_jvp, our_vjp = jvp(residuals, guess, v), vjp(residuals, guess, c)
 
 print("jvp, first rows:", np.array(our_jvp[:3]), jvp_by_jax[:3], (-A @ v)[:3], sep="\n  ")
-print("vjp:", np.array(our_vjp), vjp_by_jax, -A.T @ u, sep="\n  ")
+print("vjp:", np.array(our_vjp), vjp_by_jax, -A.T @ c, sep="\n  ")
 
 # %% [markdown]
 # ## Why reverse mode wins

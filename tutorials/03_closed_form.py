@@ -65,8 +65,8 @@ print("least_squares:   ", np.hstack(best.params))
 print("RSS at the bottom:", best.rss, " gradient:", gradient)
 
 # %% [markdown]
-# It is often said that the bottom of the bowl is zero. It is not: the points do not lie on a line,
-# so some RSS remains. It is the *gradient* that is zero.
+# The bottom of the bowl is not at a height of zero: the points do not lie on a line, so some RSS
+# remains. It is the *gradient* that is zero.
 #
 # ## Least squares as a projection
 #
@@ -156,7 +156,7 @@ print(by_qr(A, y))
 # Why take that trouble? A matrix stretches some vectors more than others, and its largest stretch
 # over its smallest is its *condition number*, $\kappa$. Solving with it can magnify rounding errors
 # ($10^{-16}$ in float64, $10^{-7}$ in float32) by $\kappa$. And $A^\top A$ stretches twice, so its
-# condition number is $\kappa^2$: the normal equations lose twice the digits that QR does.
+# condition number is $\kappa^2$: the normal equations lose up to twice the digits that QR does.
 #
 # To see it, fit polynomials whose coefficients are all 1. The columns $t, t^2, \dots$ grow more
 # alike with the degree, so $\kappa$ soars. We try whole numbers for $t$, and then add 0.1 to them.

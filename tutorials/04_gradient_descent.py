@@ -9,8 +9,9 @@
 #
 # $$\theta \leftarrow \theta - \eta\,\nabla\,\mathrm{RSS}(\theta).$$
 #
-# This is *gradient descent*. The number $\eta$ is the *step size*, which machine learning calls the
-# *learning rate*. Each $\theta$ on the way is an *iterate*.
+# This is *gradient descent*. The number $\eta$ is the *step size*. Machine learning calls it the
+# *learning rate*, though usually of a loss that is a mean, where ours is a sum. Each $\theta$ on
+# the way is an *iterate*.
 
 # %%
 import jax
@@ -29,9 +30,10 @@ table = jaxreg.datasets.load_startups()
 feature, target = "R&D Spend", "Profit"
 
 # %% [markdown]
-# The classic exercise on this table starts from zero, tries the steps 0.01 and 0.1, and stops when
-# the gradient is shorter than $10^{-4}$. We let `jaxreg.theory` pick the two steps, so that they
-# behave alike on any table. By the end you will know how it does.
+# Many people first meet it in a classic exercise on a table like this, which we call *the
+# exercise*. It starts from zero, tries the steps 0.01 and 0.1, and stops when the gradient is
+# shorter than $10^{-4}$. We let `jaxreg.theory` pick the two steps, so that they behave alike on
+# any table. By the end you will know how it does.
 
 # %%
 x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
@@ -87,7 +89,8 @@ plot.contours(x, y, runs, ax=left)
 ax = plot.convergence(runs, ax=right)
 
 # %% [markdown]
-# Watch the line. One step gets its height right. The tilt takes all the others.
+# The two axes of that map have different scales, so the valley is even narrower than it looks. Now
+# watch the line. One step gets its height right. The tilt takes all the others.
 
 # %%
 plot.animate(x, y, calm, frames=16)
@@ -96,7 +99,8 @@ plot.animate(x, y, calm, frames=16)
 # ## What one step does to the error
 #
 # Let $e = \theta - \theta^*$ be the error. Lesson 3 found that the RSS is $\lVert Ae\rVert^2$ above
-# its minimum, so its gradient is $He$, where $H = 2A^\top A$ is the Hessian. One step is therefore
+# its minimum, so its gradient is $He$, where $H = 2A^\top A$ is the *Hessian*, the matrix of its
+# second derivatives. One step is therefore
 #
 # $$e \leftarrow e - \eta H e .$$
 #

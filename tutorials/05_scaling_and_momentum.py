@@ -5,8 +5,8 @@
 #
 # The steepest direction limits the step to about $1/\lambda_{\max}$. The flattest direction then
 # shrinks by the factor $1 - 1/\kappa$ a step, where $\kappa = \lambda_{\max}/\lambda_{\min}$ is the
-# Hessian's condition number. Since $(1 - 1/\kappa)^k \approx e^{-k/\kappa}$, shrinking to a
-# fraction $\epsilon$ takes
+# Hessian's condition number: the square of that of $A$, which lesson 3 called $\kappa$. Since
+# $(1 - 1/\kappa)^k \approx \exp(-k/\kappa)$, shrinking to a fraction $\epsilon$ takes
 #
 # $$k \approx \kappa \ln(1/\epsilon) \text{ steps.}$$
 #
@@ -168,14 +168,14 @@ plot.contours(x, y, {name: runs[name] for name in rules}, ax=left)
 ax = plot.convergence({name: runs[name] for name in rules}, predicted=curves, ax=right)
 
 # %% [markdown]
-# Both runs hop across the valley, and momentum hops the wider. It does not calm the steep
-# direction. It buys speed along the flat one, and pays with swings that grow for a while before
-# they fade. That growth is why it gains somewhat less than $\sqrt\kappa$.
+# Both runs hop across the valley, and momentum hops the wider. It buys speed along the flat
+# direction, and pays with swings along the steep one, which grow for a while before they fade. That
+# growth is why it gains somewhat less than $\sqrt\kappa$.
 #
 # ## Try it
 #
 # Raise the momentum, and watch the limit's mark move. Press "Best momentum". Then make the columns
-# raw, and standardised.
+# raw, and standardised, and press it again for each.
 
 # %%
 jaxreg.explore(table[feature], table[target])
@@ -187,8 +187,8 @@ jaxreg.explore(table[feature], table[target])
 #
 # <details><summary>Solution</summary>
 #
-# $H$ is diagonal, with entries $2n$ and $2n\,\mathrm{var}(x)$. Centring and scaling are both
-# needed.
+# $H$ is diagonal, with entries $2n$ and $2n\,\mathrm{var}(x)$. So $\kappa$ is the variance, or its
+# reciprocal if that is larger. Centring and scaling are both needed.
 #
 # ```python
 # raw_x, raw_y = data.T
@@ -203,7 +203,8 @@ jaxreg.explore(table[feature], table[target])
 # <details><summary>Solution</summary>
 #
 # Their block of $H$ has $2n$ on the diagonal and $2n\rho$ off it. Its eigenvectors are $(1, 1)$ and
-# $(1, -1)$, with eigenvalues in proportion to $1 + \rho$ and $1 - \rho$.
+# $(1, -1)$, with eigenvalues in proportion to $1 + \rho$ and $1 - \rho$. So
+# $\kappa = (1 + \rho)/(1 - \rho)$.
 #
 # ```python
 # pair = np.column_stack([x, x + x.std() * np.cos(np.arange(len(x)))])

@@ -4,9 +4,9 @@
 # **Choosing a step took the Hessian. With a million parameters it has $10^{12}$ entries. Can we use
 # it without ever writing it down?**
 #
-# From here on we use several features at once. The table has ten measurements of 442 diabetes
-# patients, and how far the disease had progressed a year later (Efron, Hastie, Johnstone and
-# Tibshirani, 2004).
+# This lesson, like 9 and 10, uses several features at once. The table has ten measurements of 442
+# diabetes patients, and how far the disease had progressed a year later (Efron, Hastie, Johnstone
+# and Tibshirani, 2004).
 
 # %%
 import jax
@@ -122,8 +122,9 @@ print("largest difference from the closed form:", abs(by_newton - optimum).max()
 # The middle form uses $\alpha Hp = g' - g$. The last uses that each gradient is at right angles to
 # all the earlier directions, and so to the earlier gradients, of which those are made. The same
 # fact makes $p'$ conjugate to *every* earlier direction, since $H$ times one of those is a
-# difference of two earlier gradients. So each step settles one more dimension for good, and we
-# predict that $d$ parameters take at most $d$ steps.
+# difference of two earlier gradients. And being conjugate to them all keeps the next gradient at
+# right angles to them all: each fact carries the other one step on. So each step settles one more
+# dimension for good, and we predict that $d$ parameters take at most $d$ steps.
 
 
 # %%
@@ -209,8 +210,8 @@ ax = plot.convergence(race, minimum=jaxreg.least_squares(*many).rss)
 #
 # <details><summary>Solution</summary>
 #
-# Taylor's series leaves out terms of the size of the error squared. So each step squares the error,
-# and doubles the correct digits.
+# The gradient's series, $g + Hm$, leaves out terms of the size of the error squared. So each step
+# squares the error, and doubles the correct digits.
 #
 # ```python
 # def log_cosh(theta):

@@ -55,7 +55,7 @@ def descend(order, step_size, passes):
 
 # %% [markdown]
 # On average a step is one of gradient descent with $\eta/n$. So the flat direction takes
-# $\tau = n/(\eta\lambda_{\min})$ steps to shrink by a factor of $e$, and we run for a few times
+# $\tau = n/(\eta\lambda_{\min})$ steps to shrink by a factor of 2.718, and we run for a few times
 # that.
 #
 # The library shuffles the rows in its own way, from a random *key*. To compare it with our loop, we
@@ -125,7 +125,8 @@ results = jax.jit(jax.vmap(classic, in_axes=(None, 0)))(jax.random.key(1), step_
 _, axes = plt.subplots(1, 5, figsize=(12, 2.8), sharey=True, layout="constrained")
 for ax, step_size, (intercept, slope), steps, lengths in zip(axes, step_sizes, *results):
     answer = f"intercept {intercept:.3f}  slope {slope:.3f}" if steps > LEFT_OUT else "no average"
-    print(f"step {step_size:<6g} passes {np.ceil(steps / n):4.0f}  {answer}")
+    remark = "  (never stopped)" if steps == MAX_STEPS else ""
+    print(f"step {step_size:<6g} passes {np.ceil(steps / n):4.0f}  {answer}{remark}")
     ax.semilogy(np.arange(steps) / n, lengths[:steps], ".", markersize=1.5)
     ax.axhline(THRESHOLD, color="C2", linewidth=1)
     ax.set(title=f"step {step_size:g}", xlabel="passes")
@@ -224,8 +225,9 @@ _ = axes[1].legend()
 # $\sigma^2/B$, so at one learning rate we predict a floor $B$ times lower.
 #
 # Mind the convention. Our loss is a sum, so jaxreg's `step_size` multiplies the batch's *summed*
-# gradient, and a learning rate $\eta$ on the mean is a `step_size` of $\eta/B$. Holding `step_size`
-# fixed would raise the learning rate with $B$, which undoes the gain and in the end diverges.
+# gradient, and a learning rate $\alpha$ on the mean is a `step_size` of $\eta = \alpha/B$. Holding
+# `step_size` fixed would raise the learning rate with $B$, which undoes the gain and in the end
+# diverges.
 
 # %%
 learning_rate, batch_sizes, tried = 0.05, np.arange(1, 17), (1, 4, 16)
@@ -280,7 +282,8 @@ print(f"left by η / k: {left:.1%}, and predicted: {stalled.steps ** (-1 / tau):
 #
 # Press "SGD" for the recipe's longest step, and "One step" to see a row pull the line to itself.
 # Then draw the rows with replacement, and move the step size and the batch size. The dashed curve
-# is the theory above, worked out for every step.
+# is the theory above, worked out for every step. While the iterates are averaged, it predicts their
+# average.
 
 # %%
 jaxreg.explore(table[feature], table[target])
@@ -321,8 +324,8 @@ for name, fit in fits.items():
 # <details><summary>Solution</summary>
 #
 # It depends on the step. In a pass every row comes exactly once, so their pulls cancel, but only if
-# the iterate still remembers the early ones. A short step does. A long one, such as the recipe's
-# 0.5, forgets within a few rows, and the two tie.
+# the iterate still remembers the early ones. A short step does. A long one, such as 0.2 on the
+# standardised columns, forgets within a few rows, and the two tie.
 #
 # ```python
 # def gain_from_reshuffling(step_size):

@@ -132,6 +132,8 @@ plot.contours(x, y, runs, ax=left)
 ax = plot.convergence(runs, ax=right)
 
 # %% [markdown]
+# On the startups Adam only ties with momentum, which it contains: its rescaling adds little here.
+#
 # ## Swap the loss
 #
 # For the RSS the closed form beats them all. Descent earns its place when the loss changes, since
@@ -146,7 +148,7 @@ ax = plot.convergence(runs, ax=right)
 #
 # Any function with the signature of `rss` will do. It sees residuals in the data's own units, and
 # we set $\delta$ to their typical size. Then we spoil the rightmost few targets by $15\delta$. They
-# will pull on Huber's line a fifteenth as hard.
+# will pull on Huber's line as if they were only $\delta$ off.
 
 # %%
 delta = np.sqrt(clean.rss / len(x))
@@ -202,7 +204,7 @@ _ = ax.set(xlabel=feature, ylabel=target)
 #
 # ```python
 # worse = jaxreg.gradient_descent(raw_x, spoilt - 100 * delta * is_spoilt, loss=huber)
-# assert np.allclose(worse.coef, robust.coef)
+# assert np.allclose(worse.coef, fits["Huber, by gradient descent"].coef)
 # ```
 #
 # </details>

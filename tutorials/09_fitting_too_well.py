@@ -100,14 +100,15 @@ _ = right.set(title=f"The table, with {n} training rows", xlabel="columns", ylim
 # %% [markdown]
 # ## Ridge
 #
-# Why does a fit with many columns go so wrong? Centre the data, so that the intercept drops out.
-# Along an eigenvector of $X^\top X$ with the eigenvalue $s$, the normal equations read $s\,w = c$,
-# where $c$ is that part of $X^\top y$. In a flat direction $s$ is tiny, so a little noise in $c$
-# makes a huge coefficient.
+# Why does a fit with many columns go so wrong? Centre the data, so that the intercept drops out and
+# the design matrix $A$ is just the features, $X$. Along an eigenvector of $X^\top X$ with the
+# eigenvalue $s$, the normal equations read $s\,w = c$, where $c$ is that part of $X^\top y$. In a
+# flat direction $s$ is tiny, so a little noise in $c$ makes a huge coefficient.
 #
 # *Ridge regression* charges for large coefficients, by minimising
-# $\mathrm{RSS} + \lambda\lVert w\rVert^2$. The penalty adds $2\lambda w$ to the gradient, so the
-# equations become $(X^\top X + \lambda I)\,w = X^\top y$, and
+# $\mathrm{RSS} + \lambda\lVert w\rVert^2$. This $\lambda$ is the customary name for the price, and
+# is no eigenvalue. The penalty adds $2\lambda w$ to the gradient, so the equations become
+# $(X^\top X + \lambda I)\,w = X^\top y$, and
 #
 # $$w = \frac{c}{s + \lambda} = \frac{s}{s + \lambda} \times \text{the least squares value}.$$
 #
@@ -232,7 +233,8 @@ _ = ax.legend()
 
 # %% [markdown]
 # The peak is the price of fitting noise with no room to spare, and a well-chosen ridge removes it.
-# Very large neural networks live on the right of this picture.
+# Very large neural networks live on the right of this picture. But the second descent need not go
+# lower than the first, and on this table it does not.
 #
 # ## Exercises
 #

@@ -72,7 +72,9 @@ for name, solver in solvers.items():
 # ## Many rows
 #
 # By the table, more rows should cost gradient descent no more passes, and save SGD some. But with
-# ten columns the closed form costs less than three gradients, so neither should catch it.
+# ten columns the closed form costs less than three gradients, and runs as one matrix product. Only
+# SGD can do less arithmetic than that, and it does it in small steps that each wait for the last.
+# So on the clock neither should catch it.
 
 # %%
 rows = (1_000, 30_000, 1_000_000)

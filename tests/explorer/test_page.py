@@ -51,6 +51,11 @@ def test_the_limit_is_marked_where_the_slider_starts_to_diverge(reader):
             assert reader.read("state.run.outcome") == outcome
 
 
+def test_a_step_just_over_the_limit_is_not_said_to_be_at_it(reader):
+    reader.choose(step_size=1.0002 * reader.read("state.limit"))
+    assert "1.0002 times the limit" in reader.text("#verdict")
+
+
 def test_a_box_ignores_what_is_out_of_range(reader):
     before = reader.read("state.settings")
     reader.choose(step_size=-1, momentum=1, batch_size=51)

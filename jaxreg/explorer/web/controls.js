@@ -59,7 +59,10 @@ export class Controls {
 
   /** What is half typed or out of range changes nothing, and is put back on leaving the box. */
   onNumber(id, handle) {
-    this.on(id, "input", (input) => input.validity.valid && handle(input.valueAsNumber));
+    this.on(id, "input", (input) => {
+      if (input.validity.valid) handle(input.valueAsNumber);
+      else if (input.value) input.reportValidity(); // the browser states the range
+    });
     this.on(id, "blur", this.state.changed);
   }
 

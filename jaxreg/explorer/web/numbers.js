@@ -34,5 +34,7 @@ export function roundTicks([low, high], count) {
   const digits = clamp(Math.ceil(Math.log10(Math.max(-low, high) / gap)) + 1, 1, 17);
   const first = Math.ceil(low / gap);
   const values = Array.from({ length: count + 1 }, (_, k) => (first + k) * gap);
-  return values.filter((v) => v <= high).map((v) => [v, formatNumber(v + 0, digits)]);
+  const mayBeYears = Math.max(-low, high) < 10000;
+  const label = (v) => formatNumber(v + 0, digits).replace(",", mayBeYears ? "" : ",");
+  return values.filter((v) => v <= high).map((v) => [v, label(v)]);
 }

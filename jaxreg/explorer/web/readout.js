@@ -1,9 +1,10 @@
 // The run in words, and the step on show in numbers.
 
 import { ARRIVED, MAX_STEPS } from "./descent.js";
-import { formatCount, formatNumber } from "./numbers.js";
+import { clamp, formatCount, formatNumber } from "./numbers.js";
 
 const EXERCISE_TOLERANCE = 1e-4; // on the gradient's length
+const MAX_DIGITS = 12;
 
 export class Readout {
   constructor(root, state) {
@@ -48,11 +49,17 @@ export class Readout {
   }
 }
 
+/** With the digits that show on which side of 1 it lies. */
+function formatShare(share) {
+  const zeros = Math.floor(-Math.log10(Math.abs(share - 1)));
+  return formatNumber(share, clamp(zeros + 2, 3, MAX_DIGITS));
+}
+
 function verdict(state) {
   const { run, settings, limit } = state;
-  const share = `The step is ${formatNumber(settings.stepSize / limit, 3)} times the limit`;
+  const share = `The step is ${formatShare(settings.stepSize / limit)} times the limit`;
   if (run.outcome === "diverged")
-    return `${share}: the run diverges, and is cut at step ${run.last}.`;
+    return `${share}: the run diverges, and is cut at step ${formatCount(run.last)}.`;
   return `${share}. ${run.batches ? ofMinibatches(state) : ofAllRows(state)}`;
 }
 
@@ -75,7 +82,8 @@ function ofMinibatches({ settings, predicted }) {
   const fate = Number.isFinite(predicted.floor)
     ? `the iterates settle on a noise floor of ${formatNumber(predicted.floor, 3)}`
     : "the iterates never settle";
+  const what = settings.average ? "the average of the iterates" : "the iterates";
   return settings.sampling === "replacement"
-    ? `Theory says that ${fate}. The dashed curve is the mean of all possible runs.`
-    : `The limit and the dashed curve are for rows drawn with replacement, with which ${fate}.`;
+    ? `Theory says that ${fate}. The dashes are for ${what}, as a mean of all possible runs.`
+    : `The limit, and the dashes for ${what}, assume rows drawn with replacement, with which ${fate}.`;
 }
