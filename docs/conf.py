@@ -19,6 +19,7 @@ nb_execution_mode = "off"  # tutorials/build.py has run them, and the tests chec
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "literal"  # docstrings put code in single backticks
+autodoc_default_options = {"undoc-members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
