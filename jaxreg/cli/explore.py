@@ -9,8 +9,8 @@ import pandas as pd
 import jaxreg
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design import Design
+from jaxreg.tables.files.read import Format
 from jaxreg.tables.names import listed, printable
-from jaxreg.tables.read import Format
 
 
 def write_explorer(

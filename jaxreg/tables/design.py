@@ -11,12 +11,12 @@ import pandas as pd
 
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.rows import Rows, join
-from jaxreg.tables.cells import Reading
 from jaxreg.tables.encode import Column, encode
+from jaxreg.tables.files.cells import Reading
+from jaxreg.tables.files.read import CHUNK_CELLS, Format, open_table
+from jaxreg.tables.files.survey import Survey
+from jaxreg.tables.files.totals import TotalsRow
 from jaxreg.tables.names import loosely
-from jaxreg.tables.read import CHUNK_CELLS, Format, open_table
-from jaxreg.tables.survey import Survey
-from jaxreg.tables.totals import TotalsRow
 
 MAX_INDICATORS = 5_000  # columns made from levels, in all
 MAX_CELLS = 500_000_000  # in a matrix that is held whole and has indicators: 4 GB

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.cells import MISSING, Reading, as_text, read_numbers
+from jaxreg.tables.files.cells import MISSING, Reading, as_text, read_numbers
+from jaxreg.tables.files.read import Format, Table, open_table
+from jaxreg.tables.files.survey import Survey
 from jaxreg.tables.names import listed, loosely
-from jaxreg.tables.read import Format, Table, open_table
-from jaxreg.tables.survey import Survey
 
 
 @dataclass(frozen=True)

@@ -24,10 +24,10 @@ from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least
 from jaxreg.solvers.least_squares import solve as closed_form
 from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes
 from jaxreg.tables.design import Design
+from jaxreg.tables.files.read import Format
 from jaxreg.tables.inference import ERRORS, Inference
 from jaxreg.tables.model import Model
 from jaxreg.tables.progress import progress_bar
-from jaxreg.tables.read import Format
 from jaxreg.tracing import for_numpy_input
 
 SOLVERS: dict[str, Callable[..., Solution]] = {

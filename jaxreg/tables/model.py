@@ -10,9 +10,9 @@ from scipy.special import stdtr, stdtrit
 from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
 from jaxreg.tables.encode import Column, encode_new_rows
+from jaxreg.tables.files.read import Format
 from jaxreg.tables.inference import Inference
 from jaxreg.tables.names import listed
-from jaxreg.tables.read import Format
 from jaxreg.tables.summary import Summary
 
 INTERCEPT = "(intercept)"

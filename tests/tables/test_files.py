@@ -79,7 +79,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_each_spelling_gives_the_clean_fit(saved, monkeypatch, spelling, stream):
-    monkeypatch.setattr("jaxreg.tables.read.CHUNK_CELLS", 10)
+    monkeypatch.setattr("jaxreg.tables.files.read.CHUNK_CELLS", 10)
     model = fit(saved(SPELLINGS[spelling]), "price", stream=stream)
     assert list(model.coef.index) == ["Area m2", "City[Oslo]", "Sold"]
     np.testing.assert_allclose(flat(model), EXPECTED, rtol=1e-10)
@@ -204,7 +204,7 @@ def test_a_large_file_is_streamed_to_the_same_answer_with_a_late_level(
     tmp_path, monkeypatch, suffix
 ):
     for name, value in (("STREAM_BYTES", 999), ("STREAM_CELLS", 999), ("CHUNK_CELLS", 500)):
-        monkeypatch.setattr(f"jaxreg.tables.read.{name}", value)
+        monkeypatch.setattr(f"jaxreg.tables.files.read.{name}", value)
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(size=(900, 4)), columns=["x", "late", "w", "y"])
     table["group"] = ["m", "z"] * 440 + ["a"] * 20  # the base level comes last

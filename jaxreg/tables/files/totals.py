@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
+from jaxreg.tables.files.read import Table
 from jaxreg.tables.names import loosely
-from jaxreg.tables.read import Table
 
 
 class TotalsRow:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.read import Table
+from jaxreg.tables.files.read import Table
 
 Kind = Literal["number", "boolean", "date", "text", "empty"]
 MISSING = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "NULL", "None", "?", "-", "--", "."}

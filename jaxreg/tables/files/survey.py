@@ -14,8 +14,8 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.cells import MISSING, Kind, Reading, as_text, kind_of_dtype
-from jaxreg.tables.read import Format, Table, hints_at_thousands
+from jaxreg.tables.files.cells import MISSING, Kind, Reading, as_text, kind_of_dtype
+from jaxreg.tables.files.read import Format, Table, hints_at_thousands
 
 MAX_DISTINCT = 100_000  # cells remembered for a column
 SAMPLE = 5_000  # of them, on which each reading is tried
