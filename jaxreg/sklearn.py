@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, as_array, check_indexes, column_dtypes, unmasked
 from jaxreg.engine.inputs import check_choice
-from jaxreg.errors import import_extra
+from jaxreg.errors import JaxregError, import_extra
 from jaxreg.loss import Params, predict
 from jaxreg.tables.fitting import SOLVERS
 
@@ -47,17 +47,27 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_indexes(X=X, y=y, sample_weight=sample_weight)
         dtypes = column_dtypes(X)
         X, y = validate_data(self, unmasked(X), unmasked(y), multi_output=True, y_numeric=True)
-        options = dict(self.solver_options or {}, ridge=self.ridge, intercept=self.fit_intercept)
+        options = self._options()
         if sample_weight is not None:
+            if "weights" in options:
+                raise JaxregError("give sample_weight or weights in solver_options, not both")
             weights = as_array("sample_weight", sample_weight)
             options["weights"] = weights if weights.ndim else np.full(len(y), weights)
         if self.solver == "sgd":
-            options["key"] = jax.random.key(
-                check_random_state(self.random_state).randint(2**31 - 1)
-            )
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            options.setdefault("key", jax.random.key(seed))
         self.solution_ = SOLVERS[self.solver](WithDtypes(X, dtypes), y, **options)
         self.intercept_, self.coef_ = self.solution_.intercept, self.solution_.coef.T
         return self
+
+    def _options(self) -> dict[str, Any]:
+        """A parameter that is left at its default gives way to `solver_options`."""
+        options = dict(self.solver_options or {})
+        parameters = {"ridge": (self.ridge, 0.0), "intercept": (self.fit_intercept, True)}
+        for name, (own, default) in parameters.items():
+            if options.setdefault(name, own) != own != default:
+                raise JaxregError(f"{name} is set both as a parameter and in solver_options")
+        return options
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

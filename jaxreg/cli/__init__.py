@@ -23,7 +23,7 @@ def _solving(text: str) -> Any:
     return Option(help=text, rich_help_panel="Solver")
 
 
-File = Annotated[Path, Argument(help="A CSV, TSV, xlsx or Parquet file.")]
+File = Annotated[Path, Argument(help="A text, xlsx or Parquet file, or - for standard input.")]
 Target = Annotated[str, Option("--target", "-t", help="The column to predict.")]
 Features = Annotated[
     list[str] | None,
@@ -36,11 +36,20 @@ Ridge = Annotated[float, Option(help="The penalty on the squared coefficients.")
 Intercept = Annotated[bool, Option(help="Fit an intercept.")]
 Plot = Annotated[Path | None, Option(help="Save a figure in this file, such as fit.png.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Exclude = Annotated[list[str] | None, _reading("A column to leave out; repeat it.")]
+Missing = Annotated[
+    list[str] | None,
+    _reading('A code for a missing value, such as -200; repeat it. With "", NA is a text level.'),
+]
+Totals = Annotated[str | None, _reading("For rows that seem to hold totals: keep or drop.")]
+Header = Annotated[
+    bool | None, _reading('With no header, the columns are "column 1", "column 2" and so on.')
+]
 Encoding = Annotated[str | None, _reading("The text encoding, if not UTF-8.")]
 Separator = Annotated[str | None, _reading("The character between cells.")]
 Decimal = Annotated[str | None, _reading("The decimal mark: a point or a comma.")]
 DateFormat = Annotated[str | None, _reading("How dates are written, such as %d/%m/%Y.")]
-Sheet = Annotated[str | None, _reading("The sheet of a workbook, if not the first.")]
+Sheet = Annotated[str | None, _reading("The sheet of a workbook, if not the first visible one.")]
 Categorical = Annotated[list[str] | None, _reading("A column whose values are levels; repeat it.")]
 
 
@@ -77,6 +86,7 @@ def demo(
 
 @app.command()
 def fit(
+    context: typer.Context,
     file: File,
     target: Target,
     feature: Features = None,
@@ -104,6 +114,10 @@ def fit(
     batch_size: Annotated[int | None, _solving("For sgd.")] = None,
     max_passes: Annotated[int | None, _solving("For sgd.")] = None,
     seed: Annotated[int | None, _solving("For sgd.")] = None,
+    exclude: Exclude = None,
+    missing: Missing = None,
+    totals: Totals = None,
+    header: Header = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -117,16 +131,12 @@ def fit(
     """Fit a table, and print the coefficients with their standard errors."""
     from jaxreg.cli import output
 
-    options = _given(
-        encoding=encoding, separator=separator, decimal=decimal, date_format=date_format
-    )
-    options |= _given(sheet=sheet, categorical=categorical, stream=False if plot else stream)
-    options |= _given(step_size=step_size, rtol=rtol, momentum=momentum, max_steps=max_steps)
-    options |= _given(batch_size=batch_size, max_passes=max_passes, seed=seed, errors=errors)
-    options |= _given(
-        weights=weights, ridge=ridge, intercept=intercept, solver=solver.replace("-", "_")
-    )
+    options = _options(context, "predict", "interval", "plot", "as_json")
+    options["solver"] = solver.replace("-", "_")
+    if plot:
+        options["stream"] = False
     with _plain_errors():
+        _spare_inputs("--plot", plot, file, predict)
         if interval and not predict:
             raise JaxregError("--interval needs --predict")
         model = jaxreg.fit(file, target, feature, **options)
@@ -138,6 +148,7 @@ def fit(
 
 @app.command()
 def compare(
+    context: typer.Context,
     file: File,
     target: Target,
     feature: Features = None,
@@ -146,6 +157,10 @@ def compare(
     intercept: Intercept = True,
     plot: Plot = None,
     as_json: Json = False,
+    exclude: Exclude = None,
+    missing: Missing = None,
+    totals: Totals = None,
+    header: Header = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -156,12 +171,9 @@ def compare(
     """Fit a table by every solver, and print the results side by side."""
     from jaxreg.cli import output
 
-    options = _given(
-        encoding=encoding, separator=separator, decimal=decimal, date_format=date_format
-    )
-    options |= _given(sheet=sheet, categorical=categorical, weights=weights, ridge=ridge)
     with _plain_errors():
-        table = jaxreg.compare(file, target, feature, intercept=intercept, **options)
+        _spare_inputs("--plot", plot, file)
+        table = jaxreg.compare(file, target, feature, **_options(context, "plot", "as_json"))
         if plot:
             output.plot_comparison(table, plot)
         output.print_comparison(table, as_json)
@@ -169,8 +181,9 @@ def compare(
 
 @app.command()
 def explore(
+    context: typer.Context,
     file: Annotated[
-        Path | None, Argument(help="A CSV, TSV, xlsx or Parquet file. By default, the startups.")
+        Path | None, Argument(help="A text, xlsx or Parquet file. By default, the startups.")
     ] = None,
     target: Annotated[str | None, Option("--target", "-t", help="The column to predict.")] = None,
     feature: Annotated[
@@ -178,6 +191,10 @@ def explore(
         Option("--feature", "-f", help="The one column to fit on, if several could serve."),
     ] = None,
     out: Annotated[Path, Option(help="The page to write.")] = Path("jaxreg-explorer.html"),
+    exclude: Exclude = None,
+    missing: Missing = None,
+    totals: Totals = None,
+    header: Header = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -187,15 +204,22 @@ def explore(
     """Write a web page on which to try gradient descent and SGD on two columns."""
     from jaxreg.cli.explore import write_explorer
 
-    reading = _given(
-        encoding=encoding, separator=separator, decimal=decimal, date_format=date_format
-    )
     with _plain_errors():
-        write_explorer(file, target, feature, out, reading | _given(sheet=sheet))
+        _spare_inputs("--out", out, file)
+        write_explorer(file, target, feature, out, _options(context, "out"))
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+def _options(context: typer.Context, *used_here: str) -> dict[str, Any]:
+    """The command's other options that have a value. The library knows them by the same names."""
+    skipped = {"file", "target", "feature", *used_here}
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
+    return {name: value for name, value in given.items() if name not in skipped}
+
+
+def _spare_inputs(option: str, output: Path | None, *inputs: Path | None) -> None:
+    for file in inputs:
+        if output and file and output.exists() and file.exists() and output.samefile(file):
+            raise JaxregError(f"{option} is the file being read; name another")
 
 
 @contextlib.contextmanager

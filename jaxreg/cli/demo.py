@@ -16,7 +16,7 @@ from jaxreg import Params, Solution
 from jaxreg.cli import demo_figures
 from jaxreg.linalg.rows import Rows
 from jaxreg.tables.design import Design
-from jaxreg.tables.files.read import Format
+from jaxreg.tables.files.table import Format
 from jaxreg.tables.fitting import excess_rss
 from jaxreg.tables.names import printable
 

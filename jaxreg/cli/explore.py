@@ -9,8 +9,9 @@ import pandas as pd
 import jaxreg
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design import Design
-from jaxreg.tables.files.read import Format
+from jaxreg.tables.files.table import Format
 from jaxreg.tables.names import listed, printable
+from jaxreg.tables.notes import notes_on_the_table
 
 
 def write_explorer(
@@ -24,8 +25,6 @@ def write_explorer(
         target, features = target or "Profit", features or ["R&D Spend"]
     elif target is None:
         raise JaxregError("name the column to predict with --target")
-    elif out.exists() and out.samefile(file):
-        raise JaxregError("--out is the file being read; name another")
 
     data = file or jaxreg.datasets.load_startups()
     form = Format(stream=False, **reading)
@@ -38,6 +37,6 @@ def write_explorer(
     rows, _ = design.load()
     x = pd.Series(rows.X[:, 0], name=design.terms[0])
     jaxreg.explore(x, pd.Series(rows.y, name=design.target.name)).save(out)
-    if design.n_missing:
-        print(f"Rows left out for a missing value: {design.n_missing:,}", file=sys.stderr)
+    for note in notes_on_the_table(design):
+        print(printable(note), file=sys.stderr)
     print(f"Saved {printable(out)}. Open it in a browser.", file=sys.stderr)

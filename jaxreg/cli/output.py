@@ -23,7 +23,8 @@ def print_model(model: Model, predictions: Any, as_json: bool) -> None:
     if as_json:
         figures = ["target", "solver", "intercept", "coef", "intercept_stderr", "stderr", "rss"]
         figures += ["r_squared", "adjusted_r_squared", "residual_sd", "n_rows", "n_missing"]
-        result = {name: getattr(model, name) for name in [*figures, "left_out", "notes"]}
+        figures += ["missing_in", "left_out", "notes"]
+        result = {name: getattr(model, name) for name in figures}
         result |= {"steps": int(model.solution.steps), "rank": int(model.solution.rank)}
         if predictions is not None:
             result |= (
@@ -36,6 +37,9 @@ def print_model(model: Model, predictions: Any, as_json: bool) -> None:
         print(model.summary())
     else:  # standard output stays pure CSV
         print(model.summary(), end="\n\n", file=sys.stderr)
+        if blank := predictions.prediction.isna().sum():
+            why = "they lack a value, or break a pattern of the fitted rows"
+            print(f"Rows with no prediction: {blank:,}, as {why}.", file=sys.stderr)
         predictions.to_csv(sys.stdout, index_label="row", lineterminator="\n")
 
 

@@ -47,11 +47,15 @@ def _line_of(fit: Any) -> Params:
 
 
 def diagnostics(model: Model, *, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
-    """Residuals against fitted values, against a normal distribution, and against leverage."""
+    """Residuals against fitted values, against a normal distribution, and against leverage.
+
+    Each residual is multiplied by the root of its row's weight, which gives all one variance.
+    """
     if axes is None:
         axes = plt.subplots(1, 3, figsize=(11, 3.5), layout="constrained")[1]
-    residuals, n = model.residuals.to_numpy(), model.n_rows
-    quantiles, residual = ndtri((np.arange(n) + 0.5) / n), f"residual of {model.target}"
+    residuals, n = (model.residuals * model.weights**0.5).to_numpy(), model.n_rows
+    kind = "residual" if (model.weights == 1).all() else "weighted residual"
+    quantiles, residual = ndtri((np.arange(n) + 0.5) / n), f"{kind} of {model.target}"
     panels = [
         (model.fitted.to_numpy(), residuals, f"fitted {model.target}"),
         (quantiles, np.sort(residuals), "normal quantile"),

@@ -1,17 +1,17 @@
-"""From a table's columns to the matrix that the solvers take, and the same again for new rows."""
+"""From a table's columns to the matrix that the solvers take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.cells import MISSING, Reading, as_text, read_numbers
-from jaxreg.tables.files.read import Format, Table, open_table
-from jaxreg.tables.files.survey import Survey
+from jaxreg.tables import refusals
+from jaxreg.tables.files.cells import Reading, as_text
+from jaxreg.tables.files.shapes import MISSING
+from jaxreg.tables.files.table import Table
 from jaxreg.tables.names import listed, loosely
 
 
@@ -24,6 +24,7 @@ class Column:
     reading: Reading
     levels: tuple[str, ...] = ()
     has_base: bool = True  # whether the first level goes without an indicator
+    is_optional: bool = False  # whether the user could leave it out
 
     @cached_property
     def terms(self) -> list[str]:
@@ -34,10 +35,15 @@ class Column:
     def read(self, chunk: pd.DataFrame, table: Table) -> pd.Series:
         """Numbers, or text if it has levels, with NaN where a value is missing."""
         cells = chunk[self.position]
-        if self.reading.kind != "text":
-            return pd.Series(read_numbers(cells, self.reading, self.name, table), cells.index)
-        text = as_text(cells).str.normalize("NFC")  # an accent can be stored in two ways
-        return text.mask(text.isin(self.reading.missing))
+        if self.reading.kind == "text":
+            text = as_text(cells).str.normalize("NFC")  # an accent can be stored in two ways
+            return text.mask(text.isin(self.reading.missing)).rename(self.name)
+        values, bad = self.reading.values(cells)
+        if bad.any():
+            cell = as_text(cells[bad][:1])
+            place = f"column {self.name!r}, {table.locate(cell.index[0])}"
+            raise refusals.bad_cell(place, cell.iloc[0], self.reading, self.is_optional)
+        return pd.Series(values, cells.index, name=self.name)
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -54,7 +60,8 @@ class Column:
             if code is None and cell not in MISSING:
                 raise JaxregError(
                     f"column {self.name!r}, {table.locate((text == cell).idxmax())}: the level "
-                    f"{cell!r} was not in the fitted rows, which have {listed(self.levels)}"
+                    f"{cell!r} was not in the fitted rows, which have {listed(self.levels)}; to "
+                    "get no prediction for it, declare it in the missing option"
                 )
         return text.map(found).astype(float).fillna(-1).to_numpy(int)
 
@@ -72,26 +79,3 @@ def encode(features: Sequence[Column], values: Sequence[pd.Series], table: Table
         else:
             part[:, 0] = column
     return X
-
-
-def encode_new_rows(features: Sequence[Column], data: Any, form: Format) -> pd.DataFrame:
-    """The terms of rows to predict, with their index. Columns are matched by name."""
-    names = [feature.name for feature in features]
-    # As text, so that pandas settles no cell before the fitted spelling has had its say.
-    table = open_table(data, names, replace(form, categorical=names, stream=False))
-    positions = table.find(names)
-    survey, chunk = Survey(table, form, set(positions), ()), next(table.chunks())
-
-    def read(feature: Column, position: int) -> pd.Series:
-        reading, evidence = feature.reading, survey.columns[position]
-        # New rows are spelled like the old, unless they cannot be.
-        if reading.kind == evidence.kind != "text":
-            fits = reading.parse(evidence.sample[0]).notna()
-            if not (fits.any() if reading.kind == "date" else fits.all()):
-                reading = survey.reading(position)
-        return replace(feature, position=position, reading=reading).read(chunk, table)
-
-    if table.first_line and len(table.names) == 1 and len(chunk):
-        chunk = chunk.reindex(range(chunk.index[-1] + 1))  # here an empty line is a missing value
-    values = [read(feature, position) for feature, position in zip(features, positions)]
-    return pd.DataFrame(encode(features, values, table), chunk.index)

@@ -14,6 +14,7 @@ from jaxreg.arrays import WithDtypes
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.chunks import fit_chunks
 from jaxreg.engine.inputs import check_choice
+from jaxreg.engine.precision import column_precision
 from jaxreg.errors import JaxregError
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import factorise
@@ -24,9 +25,11 @@ from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least
 from jaxreg.solvers.least_squares import solve as closed_form
 from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes
 from jaxreg.tables.design import Design
-from jaxreg.tables.files.read import Format
+from jaxreg.tables.files.table import Format
 from jaxreg.tables.inference import ERRORS, Inference
 from jaxreg.tables.model import Model
+from jaxreg.tables.new_rows import NewRows
+from jaxreg.tables.notes import notes_on_the_table
 from jaxreg.tables.progress import progress_bar
 from jaxreg.tracing import for_numpy_input
 
@@ -53,9 +56,10 @@ def fit(
 ) -> Model:
     """Regress the column `target` on `features`, by default all other columns that can serve.
 
-    `data` is a DataFrame, or the path of a CSV, TSV, xlsx or Parquet file. `errors` is "classical"
-    or "HC0" to "HC3". `options` are the solver's own, or say how to read the table: `encoding`,
-    `separator`, `decimal`, `date_format`, `sheet`, `categorical` and `stream`.
+    `data` is a pandas, Polars or Arrow table, or the path of a text, xlsx or Parquet file. `errors`
+    is "classical" or "HC0" to "HC3". `options` are the solver's own, or say how to read the table:
+    `exclude`, `missing`, `totals`, `categorical`, `header`, `encoding`, `separator`, `decimal`,
+    `date_format`, `sheet` and `stream`.
 
     >>> fit(pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}), "y").coef.to_dict()
     {'x': 2.0}
@@ -76,18 +80,28 @@ def fit(
         rows, index = design.load()
         given = rows._replace(X=WithDtypes(rows.X, design.dtypes))
         solution, factor = _solve_and_factor(solver, given, ridge, intercept, options)
+    tally, dtypes = design.tally, [*design.dtypes, design.target_dtype]
+    inference = Inference(
+        solution=solution,
+        factor=factor,
+        n_rows=tally.n_rows,
+        ridge=ridge,
+        errors=errors,
+        precision=column_precision(dtypes, len(dtypes), np.dtype(float)),
+        loaded=rows,
+    )
     return Model(
         target=design.target.name,
         solver=solver,
         coef=pd.Series(solution.coef, design.terms, name="coef"),
-        n_rows=design.n_rows,
-        n_missing=design.n_missing,
-        missing_in=sorted(design.missing_in),
-        n_zero_weight=design.n_zero_weight,
+        n_rows=tally.n_rows,
+        n_missing=tally.n_missing,
+        missing_in=dict(tally.missing_in.most_common()),
+        n_zero_weight=tally.n_zero_weight,
         left_out=design.left_out,
-        _inference=Inference(solution, factor, design.n_rows, ridge, errors, rows),
-        _features=design.features,
-        _form=replace(design.form, separator=None, sheet=None),
+        _inference=inference,
+        _new_rows=NewRows(design.features, form, width=len(design.table.names)),
+        _notes=list(notes_on_the_table(design)),
         _index=index,
     )
 

@@ -12,8 +12,12 @@ from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import is_constant
 
+INTERCEPT = "(intercept)"
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps
+NEGLIGIBLE = 1e-8  # a share of a length that is put down to rounding; about the root of EPS
+ROUNDING_MARGIN = 30  # one row's rounding can be this many times the typical
+BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Inference:
     n_rows: int
     ridge: float
     errors: str
+    precision: np.ndarray  # the machine epsilon that each column of `[X, y]` came with
     loaded: Rows | None  # None if the file was streamed
 
     @property
@@ -38,6 +43,10 @@ class Inference:
     @property
     def has_intercept(self) -> bool:
         return bool(self.factor.frame.intercept_gain)
+
+    @property
+    def is_tall(self) -> bool:
+        return self.n_rows > len(self.constant)
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -59,8 +68,15 @@ class Inference:
     @property
     def exact(self) -> bool:
         """Whether the residuals are only rounding, which makes any ratio to them meaningless."""
-        size = self.factor.survey.spread[-1] + abs(self.factor.frame.y_mean[0])
-        return bool(np.sqrt(self.solution.rss / self.factor.total) <= 4 * EPS * size)
+        return bool(np.sqrt(self.solution.rss / self.factor.total) <= self._rounding)
+
+    @cached_property
+    def _rounding(self) -> float:
+        """Of a residual: that of the target, and of each column times its coefficient."""
+        survey = self.factor.survey
+        sizes = survey.spread + abs(survey.origin + survey.offset)
+        terms = abs(np.r_[self.solution.coef, 1]) * sizes
+        return float(terms @ self.precision + 3 * EPS * sizes[-1])
 
     @cached_property
     def unsettled(self) -> bool:
@@ -84,17 +100,29 @@ class Inference:
     @cached_property
     def stderr(self) -> np.ndarray:
         """Of the intercept and the coefficients."""
-        at_zero = np.zeros((1, len(self.constant)))
-        known = np.r_[
-            self.has_intercept & self._determined(at_zero), ~self.constant & ~self.collinear
-        ]
+        known = np.r_[self.intercept_is_determined, ~self.constant & ~self.collinear]
         return np.where(known, self._deviation(self._to_params), np.nan)
 
+    @property
+    def untestable(self) -> np.ndarray:
+        """The parameters whose standard error is made of rounding, as a robust one can be."""
+        row_size = np.sqrt(self.factor.total / self.n_rows) * self._rounding
+        return self.stderr <= row_size * np.hypot.reduce(self._to_params, axis=1)
+
+    @property
+    def intercept_is_determined(self) -> bool:
+        at_zero = np.zeros((1, len(self.constant)))
+        return self.has_intercept and bool(self._agree_on(at_zero)[0])
+
+    def is_determined(self, X: np.ndarray) -> np.ndarray:
+        """Whether the data fix each new row's fitted value."""
+        constants = self.factor.frame.x_mean[self.constant]
+        rtol = ROUNDING_MARGIN * self.precision[:-1][self.constant] + 1e-12
+        as_fitted = abs(X[:, self.constant] - constants) <= rtol * abs(constants)
+        return self._agree_on(X) & as_fitted.all(1)
+
     def fitted_stderr(self, X: np.ndarray) -> np.ndarray:
-        frame = self.factor.frame
-        as_fitted = np.isclose(X[:, self.constant], frame.x_mean[self.constant], rtol=1e-12, atol=0)
-        known = self._determined(X) & as_fitted.all(1)
-        return np.where(known, self._deviation(self._whiten(X)), np.nan)
+        return np.where(self.is_determined(X), self._deviation(self._whiten(X)), np.nan)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -102,7 +130,13 @@ class Inference:
 
     @cached_property
     def leverage(self) -> np.ndarray:
-        return self._weights * (self._whiten(self.rows.X) ** 2).sum(1)
+        blocks = np.array_split(self.rows.X, self.rows.X.size // BLOCK_CELLS + 1)
+        return self.weights * np.concatenate([(self._whiten(X) ** 2).sum(1) for X in blocks])
+
+    @property
+    def alone(self) -> np.ndarray:
+        """The rows that alone fix a parameter, and so cannot be left out."""
+        return self.leverage >= 1 - 1e-10
 
     @property
     def influence(self) -> np.ndarray:
@@ -115,17 +149,16 @@ class Inference:
         return moved / (np.nan if self.exact else self.variance * self.solution.rank)
 
     @property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
         return np.ones(self.n_rows) if self.rows.weights is None else self.rows.weights
 
     @property
     def _scores(self) -> np.ndarray:
-        return (self._weights * self.residuals)[:, None] * self._whiten(self.rows.X)
+        return (self.weights * self.residuals)[:, None] * self._whiten(self.rows.X)
 
     @property
     def _unexplained_share(self) -> np.ndarray:
-        """`1 - leverage`. A row that alone fixes a parameter cannot be left out."""
-        return np.where(self.leverage < 1 - 1e-10, 1 - self.leverage, np.nan)
+        return np.where(self.alone, np.nan, 1 - self.leverage)
 
     def _standardise(self, X: np.ndarray) -> np.ndarray:
         return (
@@ -144,11 +177,12 @@ class Inference:
             [self._whiten(np.zeros((1, len(slopes)))), np.pad(slopes, ((0, 0), (1, 0)))]
         )
 
-    def _determined(self, X: np.ndarray) -> np.ndarray:
+    def _agree_on(self, X: np.ndarray) -> np.ndarray:
         """Whether all the solutions agree on each row's fitted value."""
         z, basis = self._standardise(X)[:, self.collinear], self.factor.basis[self.collinear]
         outside = np.linalg.norm(z - z @ basis @ basis.T, axis=1)
-        return outside <= 1e-8 * (1 + np.linalg.norm(z, axis=1))
+        noise = np.linalg.norm(self.factor.survey.noise[self.collinear])
+        return outside <= (NEGLIGIBLE + ROUNDING_MARGIN * noise) * (1 + np.linalg.norm(z, axis=1))
 
     def _deviation(self, directions: np.ndarray) -> np.ndarray:
         """The standard error along each whitened direction."""
@@ -164,5 +198,6 @@ class Inference:
         }[self.errors]
         alone = np.isnan(inflation)
         root: Any = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
-        rests_on_one = abs(directions @ self._whiten(self.rows.X[alone]).T) > 1e-8 * size[:, None]
+        pulls = directions @ self._whiten(self.rows.X[alone]).T * self.weights[alone] ** 0.5
+        rests_on_one = abs(pulls) > NEGLIGIBLE * size[:, None]
         return np.where(rests_on_one.any(1), np.nan, np.hypot.reduce(directions @ root.T, axis=1))

@@ -1,6 +1,6 @@
 """A fit with names on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,10 @@ from scipy.special import stdtr, stdtrit
 
 from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
-from jaxreg.tables.encode import Column, encode_new_rows
-from jaxreg.tables.files.read import Format
-from jaxreg.tables.inference import Inference
-from jaxreg.tables.names import listed
+from jaxreg.tables.inference import INTERCEPT, Inference
+from jaxreg.tables.new_rows import NewRows
+from jaxreg.tables.notes import notes_on_the_figures
 from jaxreg.tables.summary import Summary
-
-INTERCEPT = "(intercept)"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,12 +24,12 @@ class Model:
     coef: pd.Series
     n_rows: int  # that were fitted
     n_missing: int  # rows dropped for a missing value
-    missing_in: list[str]  # the columns that lacked one
+    missing_in: dict[str, int]  # how many of those each column lacked one in
     n_zero_weight: int
     left_out: dict[str, str]  # columns, and why
     _inference: Inference
-    _features: list[Column]
-    _form: Format
+    _new_rows: NewRows
+    _notes: list[str]  # on the table
     _index: pd.Index | None
 
     @property
@@ -78,6 +75,10 @@ class Model:
         return (self._inference.rows.y - self.residuals).rename(self.target)
 
     @property
+    def weights(self) -> pd.Series:
+        return pd.Series(self._inference.weights, self._index, name="weight")
+
+    @property
     def design(self) -> pd.DataFrame:
         """The rows that were fitted, with a column for each coefficient."""
         return pd.DataFrame(self._inference.rows.X, self._index, self.coef.index)
@@ -100,9 +101,8 @@ class Model:
         """Each parameter's `coef`, `stderr`, `t`, `p` and interval from `lower` to `upper`."""
         inference = self._inference
         coef, stderr = np.r_[self.intercept, self.coef], inference.stderr
-        t = coef / np.where(
-            (stderr > 0) & (not (inference.exact or inference.unsettled)), stderr, np.nan
-        )
+        is_blank = inference.untestable | inference.exact | inference.unsettled
+        t = coef / np.where(is_blank, np.nan, stderr)
         margin = self._t_quantile(level) * stderr
         p = 2 * stdtr(inference.degrees_of_freedom, -abs(t))
         columns = dict(coef=coef, stderr=stderr, t=t, p=p, lower=coef - margin, upper=coef + margin)
@@ -112,21 +112,22 @@ class Model:
     def predict(
         self, new_rows: Any, interval: str | None = None, level: float = 0.95, **form: Any
     ) -> pd.Series | pd.DataFrame:
-        """A prediction for each row of a DataFrame or a file, or NaN if it lacks a value.
+        """A prediction for each row of a DataFrame or a file.
 
+        It is NaN if the row lacks a value, or if collinear or constant columns leave it open.
         With `interval`, a DataFrame of `prediction`, `lower` and `upper`: "confidence" is for the
         line, and "prediction" for a new row of weight 1. `form` takes the file options of `fit`.
         """
         if interval not in (None, "confidence", "prediction"):
             raise JaxregError(f"interval must be 'confidence' or 'prediction', not {interval!r}")
-        X = encode_new_rows(self._features, new_rows, replace(self._form, **form))
-        line = pd.Series(
-            self.intercept + X.to_numpy() @ self.solution.coef, X.index, name=self.target
-        )
+        X, inference = self._new_rows.encode(new_rows, form), self._inference
+        line = (self.intercept + X @ self.solution.coef).rename(self.target)
+        if inference.is_tall and not inference.ridge:  # else the chosen solution is the model
+            line = line.where(inference.is_determined(X.to_numpy()))
         if interval is None:
             return line
         own_noise = self.residual_sd if interval == "prediction" else 0
-        deviation = np.hypot(self._inference.fitted_stderr(X.to_numpy()), own_noise)
+        deviation = np.hypot(inference.fitted_stderr(X.to_numpy()), own_noise)
         margin = self._t_quantile(level) * deviation
         return line.to_frame("prediction").assign(
             lower=line.array - margin, upper=line.array + margin
@@ -157,33 +158,7 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What was left out, and why any figure is undefined."""
-        inference, terms = self._inference, self.coef.index
-        constant, collinear = list(terms[inference.constant]), list(terms[inference.collinear])
-        dates = [f.name for f in self._features if f.reading.kind == "date"]
-        bases = [f"{f.name}[{f.levels[0]}]" for f in self._features if f.has_base and f.levels[1:]]
-        gaps = listed(self.missing_in or ["weights"])
-        units = "on standardised columns" if self.n_rows > len(terms) else "in their own units"
-        notes = {
-            f"Rows dropped for missing values: {self.n_missing:,} (in {gaps}).": self.n_missing,
-            f"Rows dropped for a weight of 0: {self.n_zero_weight:,}.": self.n_zero_weight,
-            **{f"Left out {name!r}: {why}.": True for name, why in self.left_out.items()},
-            f"Base levels: {listed(bases)}.": bases,
-            f"Counted in days since 1970: {listed(dates)}.": dates,
-            f"Constant, so given no effect and no standard error: {listed(constant)}.": constant,
-            f"Collinear, so given no standard error: {listed(collinear)}. The solution is not "
-            f"unique; this one is the shortest {units}.": collinear,
-            f"Ridge {inference.ridge:g} biases the coefficients, so classical inference does not "
-            "apply.": inference.ridge,
-            "No degrees of freedom are left to estimate errors from.": self.n_rows
-            <= self.solution.rank
-            and not inference.ridge,
-            "The target is constant, so it has no R².": np.isnan(self.r_squared),
-            "The solver stopped too far from the optimum for tests and intervals; lower rtol, "
-            "or use least_squares.": inference.unsettled,
-            "The fit is exact up to rounding.": inference.exact,
-            f"Standard errors are robust ({inference.errors}).": inference.errors != "classical",
-        }
-        return [note for note, applies in notes.items() if applies]
+        return [*self._notes, *notes_on_the_figures(self._inference, self.coef.index)]
 
     def __repr__(self) -> str:
         return str(self.summary())

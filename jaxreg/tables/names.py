@@ -2,7 +2,8 @@
 
 import difflib
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from jaxreg.errors import JaxregError
 
@@ -21,6 +22,18 @@ def listed(names: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(repr, names[:most])) + (", ..." if len(names) > most else "")
 
 
+def counted(counts: Mapping[str, int], most: int = 12) -> str:
+    parts = [f"{count:,} in {name!r}" for name, count in counts.items()]
+    return ", ".join(parts[:most]) + (", ..." if len(parts) > most else "")
+
+
+def as_list(given: Any) -> list[Any]:
+    """One name or code may be given without a list around it."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def find_columns(wanted: Sequence[object], names: Sequence[str], hint: str = "") -> list[int]:
     """The position of each wanted column among `names`."""
     similar: dict[str, list[int]] = {}
@@ -31,7 +44,10 @@ def find_columns(wanted: Sequence[object], names: Sequence[str], hint: str = "")
         found = similar.get(loosely(name), [])
         found = [position for position in found if names[position] == name] or found
         if len(found) > 1:
-            raise JaxregError(f"{len(found)} columns are named {name!r}; rename all but one")
+            raise JaxregError(
+                f"{len(found)} columns are named {name!r}; rename all but one, or drop them all "
+                "with the exclude option"
+            )
         if not found:
             near = difflib.get_close_matches(loosely(name), similar, n=1)
             advice = (

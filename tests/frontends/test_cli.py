@@ -90,7 +90,7 @@ def test_explore_writes_the_page_of_two_columns_and_spares_its_input(tmp_path):
     result = run("explore", path, "-t", "Y", "--out", tmp_path / "a.html")
     explore(pd.Series([1.5, 3.5, 4.5], name="Größe"), [2, 7, 8]).save(tmp_path / "b.html")
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
-    assert "missing value: 1" in result.stderr
+    assert "missing values: 1" in result.stderr
     assert run("explore", path, "-t", "y", "--out", path).exit_code == 1
     assert path.read_text("utf-8") == text
 
@@ -99,6 +99,34 @@ def test_explore_shows_the_startups_by_default(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run("explore")
     assert "<title>Profit against R&amp;D Spend" in Path("jaxreg-explorer.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_a_plot_never_overwrites_a_file_that_is_read(tmp_path, command):
+    (path := tmp_path / "a.svg").write_bytes(CATEGORIES.read_bytes())
+    (link := tmp_path / "b.svg").symlink_to(path)
+    assert "being read" in run(command, path, "-t", "y", "--plot", link).stderr
+    assert run("fit", CATEGORIES, "-t", "y", "--predict", path, "--plot", path).exit_code == 1
+    assert path.read_bytes() == CATEGORIES.read_bytes()
+
+
+@pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
+def test_a_table_comes_from_standard_input(stream):
+    arguments = ["fit", "-", "-t", "y", "--json", stream]
+    result = CliRunner().invoke(app, arguments, input=CATEGORIES.read_bytes())
+    assert strict_json(result.stdout)["coef"] == pytest.approx(EXPECTED["coef"])
+
+
+@pytest.mark.parametrize("command", ["fit", "compare", "explore"])
+def test_every_command_takes_the_reading_options(tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    Path("a.txt").write_text("a 1 3 7\nb 2 5 1\nc 3 7 4\nd -200 0 2\ne 4 9 2\nTotal 10 24 16\n")
+    options = ["--no-header", "--missing", -200, "--exclude", "column 4", "--totals", "drop"]
+    if command == "explore":
+        assert "as totals: 1" in run(command, "a.txt", "-t", "column 3", *options).stderr
+    else:
+        result = strict_json(run(command, "a.txt", "-t", "column 3", "--json", *options).stdout)
+        assert result.get("least_squares", result)["coef"] == {"column 2": pytest.approx(2)}
 
 
 def test_names_that_look_like_markup_stay_text(tmp_path):

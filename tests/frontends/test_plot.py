@@ -102,6 +102,15 @@ def test_diagnostics_keep_the_outlier_among_many_rows():
         assert points[:, 1].max() > 90
 
 
+def test_diagnostics_of_a_weighted_fit_show_weighted_residuals():
+    table = pd.DataFrame({"x": [1, 2, 3, 4, 5], "y": [1, 3, 2, 9, 4], "w": [1, 4, 9, 0.25, 1]})
+    line = np.polyfit(table.x, table.y, 1, w=table.w**0.5)
+    ax = plot.diagnostics(fit(table, "y", weights="w"))[0]
+    expected = (table.y - np.polyval(line, table.x)) * table.w**0.5
+    np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 1], expected)
+    assert "weighted" in ax.get_ylabel()
+
+
 def test_the_animation_saves_as_a_gif_and_plays_in_a_notebook(runs, tmp_path):
     animation = plot.animate(X, Y, runs["step 0.01"], frames=3)
     animation.save(tmp_path / "a.gif", dpi=40)

@@ -68,3 +68,11 @@ def test_values_behind_a_mask_are_not_used():
     ):
         with pytest.raises(ValueError, match=r"NaN|finite"):
             call()
+
+
+def test_a_ridge_or_intercept_in_the_solver_options_is_used_or_refused():
+    X, y, _ = tame()
+    ours = JaxRegressor(solver_options={"ridge": 5.0, "intercept": False}).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, Ridge(5.0, fit_intercept=False).fit(X, y).coef_)
+    with pytest.raises(ValueError, match="ridge is set both"):
+        JaxRegressor(ridge=1.0, solver_options={"ridge": 5.0}).fit(X, y)

@@ -1,6 +1,9 @@
 """Files as people save them: the same fit as the clean one, or a message that names the cause."""
 
+import json
+import os
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -26,15 +29,6 @@ TABLE = pd.DataFrame(
 TABLE = TABLE.astype({"Area m2": float, "Sold": "datetime64[s]", "Price": float})
 DAYS = TABLE.Sold.to_numpy().astype("datetime64[D]").astype(int)
 EXPECTED = exact_fit(np.c_[TABLE["Area m2"], TABLE.City == "Oslo", DAYS], TABLE.Price)
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="table.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return save
 
 
 def csv(table=TABLE, **options):
@@ -72,6 +66,24 @@ SPELLINGS = {
     "month names": csv(date_format="%b %d, %Y"),
     "missing": CLEAN
     + "?,Oslo,2024-01-01,1\n5,Oslo,2024-01-01,NA\n5,NA,2024-01-01,1\n5,,2024-01-01,1\n",
+    "runs of spaces": TABLE.rename(columns={"Area m2": '"Area m2"'}).to_string(index=False),
+    "gaps between names with spaces": TABLE.to_string(index=False, col_space=12),
+    "runs of tabs": csv(sep="\t").replace("\tOslo", "\t\tOslo").replace("m2\t", "m2\t\t"),
+    "tabs under a title": "Flats sold in 2024\n" + csv(sep="\t"),
+    "spaces and decimal commas": csv(sep=" ", decimal=","),
+    "spaces under a comment": "# the Price of flats\n# " + csv(sep=" "),
+    "R": csv(TABLE.rename(index=str), index=True, sep=" ", quoting=2).removeprefix('"" '),
+    "R with commas": csv(TABLE.rename(index=str), index=True, quoting=2).removeprefix('"",'),
+    "R unquoted": csv(index=True, sep="\t").removeprefix("\t"),
+    "a column of punctuation": csv(TABLE.assign(**{",,": [",", "", ",,"] * 2 + [""]}), sep=";"),
+    "notes of several lines": csv(
+        TABLE.assign(Note=[f"{i} Hill,\n2, a, b, c, d" for i in range(7)])
+    ),
+    "compact dates": csv(date_format="%Y%m%d"),
+    "compact dates, day first": csv(date_format="%d%m%Y"),
+    "compact dates with times": csv(date_format="%Y%m%dT%H%M%S"),
+    "dollars": csv(TABLE.assign(Price=TABLE.Price.map("${:,.2f}".format))),
+    "euros": csv(TABLE.assign(Price=TABLE.Price.map("{} €".format)), sep=";").replace(".", ","),
     "level only in a dropped row": CLEAN + "5,Aalborg,2024-01-01,\n",
 }
 
@@ -79,7 +91,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_each_spelling_gives_the_clean_fit(saved, monkeypatch, spelling, stream):
-    monkeypatch.setattr("jaxreg.tables.files.read.CHUNK_CELLS", 10)
+    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 10)
     model = fit(saved(SPELLINGS[spelling]), "price", stream=stream)
     assert list(model.coef.index) == ["Area m2", "City[Oslo]", "Sold"]
     np.testing.assert_allclose(flat(model), EXPECTED, rtol=1e-10)
@@ -112,8 +124,21 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (CLEAN.replace("1675", "tbd"), r"'Price', row 2 .*'tbd'"),
         (CLEAN.replace("2024-03-02", "soon"), r"'Sold', row 2 .*'soon'"),
         (CLEAN.replace("Price\n", "Price\nm2,,,kNOK\n"), r"row 0 .*'kNOK'.*units"),
-        (csv(TABLE.assign(Fee=[f"${i},000.50" for i in range(7)])), r"'Fee', row 0"),
-        (csv(TABLE.assign(Rate=["5%", "6%"] * 3 + ["5%"])), r"'Rate', row 0 .*'5%'"),
+        (csv(TABLE.assign(Fee=["$1", "$2"] * 3 + ["€3"])), r"'Fee', row 6 .*mixed units"),
+        (csv(TABLE.assign(Rate=["5%", "6%"] * 3 + ["0.05"])), r"'Rate', row 6 .*unit '%'"),
+        (csv(TABLE.assign(Size=["5 m", "6 m"] * 3 + ["5 ms"])), r"'Size', row 6 .*mixed units"),
+        (csv(TABLE.assign(Lap=["1:02:10", "1:00:05"] * 3 + ["59:30"])), r"row 6 .*h:mm:ss"),
+        (CLEAN.replace("2024-03-02", "9999"), r"'Sold', row 2 .*'9999'"),
+        (CLEAN.replace("2024-03-02", "today"), r"'Sold', row 2 .*'today'"),
+        (csv(date_format="%Y%m%d").replace("20240302", "0"), r"'Sold', row 2 .*'0'"),
+        (CLEAN.replace(",Oslo", ',"Oslo', 1), "quotation mark .* line 2"),
+        (CLEAN.replace(",Oslo", ',"Oslo', 2), "quotation mark .* line 2"),
+        (CLEAN.replace("\n61", '\n"61').replace("1675", '1675"'), "quotation mark .* line 3"),
+        (CLEAN.replace("980.5", '"980.5').replace("Bergen,2024-04", 'Bergen",2024-04'), "quot"),
+        (csv(sep=" ").replace("Oslo", "", 1), "line 2 has 3 cells for 4 columns"),
+        (CLEAN + "1,Oslo,2024-01-01,1\n" * 100 + "1,2,3,4,5,6,7\n", "line 109 has more cells"),
+        ("name\tx\tPrice\na\t1\t2\t3\nb\t2\t3\t5\n", "line 2 has more cells"),
+        ("x,Price\n1,2,5\n2,3,5\n3,4,7\n", "line 2 has more cells"),
         (csv(TABLE.assign(Size=["unknown"] * 5 + ["1", "2"])), r"'Size', row 0 .*'unknown'"),
         (
             csv(TABLE.assign(Fee=["1.200"] * 6 + ["950"]), sep=";", decimal=","),
@@ -128,10 +153,6 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (CLEAN + "475,Total,,9186.25\n", "line 9.*totals"),
         (CLEAN + "475,,,9186.25\nSource: finance,,,\n", "line 10.*'Source: finance'"),
         (CLEAN + "475,Summe,,9186.25\n,Checked,,\n", "line 9.*totals"),
-        *(
-            (csv(TABLE.assign(Size=[unit.format(i % 3) for i in range(7)])), "'Size', row 0")
-            for unit in ("{} years", "{} m²", "{}sqft", "kr {}", "US${}")
-        ),
         ("Fee\tPrice\n850\t85\n1.200\t120\n", "'Fee'.*decimal option"),
         (CLEAN.replace(",", " "), "separator option"),
         (CLEAN.replace("Price", "Prize"), "no column 'Price'; did you mean 'Prize'"),
@@ -142,6 +163,104 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
 def test_what_cannot_be_read_surely_is_named(saved, text, message):
     with pytest.raises(JaxregError, match=message):
         fit(saved(text), "Price")
+
+
+ANSWERS = json.loads((CASES_FOLDER / "files" / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("name", ANSWERS)
+def test_files_as_people_save_them(name, stream):
+    answer = ANSWERS[name]
+    model = fit(CASES_FOLDER / "files" / name, answer["target"], **answer["options"], stream=stream)
+    assert model.n_rows == answer["n_rows"]
+    assert model.r_squared == pytest.approx(answer["r_squared"], rel=1e-9)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "GZ", "bz2", "xz", "zip", "tar.gz"])
+def test_compressed_files(tmp_path, suffix):
+    TABLE.to_csv(path := tmp_path / f"table.csv.{suffix}", index=False, sep=";", decimal=",")
+    for stream in (False, True):
+        np.testing.assert_allclose(flat(fit(path, "Price", stream=stream)), EXPECTED, rtol=1e-10)
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(JaxregError, match="cannot read"):
+        fit(path, "Price")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes here")
+def test_a_pipe_loses_no_rows(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    threading.Thread(target=path.write_text, args=[CLEAN]).start()
+    np.testing.assert_allclose(flat(fit(path, "Price")), EXPECTED, rtol=1e-10)
+
+
+@pytest.mark.parametrize("target", ["Price", "1210.25", "980.5"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_first_row_of_data_is_never_the_header(tmp_path, suffix, target):
+    path = tmp_path / f"table.{suffix}"
+    (TABLE.to_csv if suffix == "csv" else TABLE.to_excel)(path, header=False, index=False)
+    with pytest.raises(JaxregError, match=r"header=False \(--no-header\)"):
+        fit(path, target)
+    model = fit(path, "column 4", header=False)
+    np.testing.assert_allclose(flat(model), EXPECTED, rtol=1e-10)
+
+
+def test_years_and_names_that_start_with_a_number_are_a_header(saved):
+    assert fit(saved("2019,2020\n1,3\n2,5\n"), "2020").coef["2019"] == pytest.approx(2)
+    assert fit(saved("5 yr,y\n1,3\n2,5\n"), "y").coef["5 yr"] == pytest.approx(2)
+    with pytest.raises(JaxregError, match="header"):
+        fit(saved("2019,2020\n2001,2003\n2002,2005\n"), "2020")
+
+
+def test_new_rows_with_no_header_have_all_the_columns_or_the_features_alone(saved):
+    model = fit(saved("Runs\n3,1,0\n15,2,1\n7,3,0\n19,4,1\n"), "column 1", header=False)
+    for text in ("0,5,1\n", ",5,1\n", "5,1\n"):
+        assert model.predict(saved(text)).tolist() == pytest.approx([21])
+    assert model.predict(model.design).tolist() == pytest.approx([3, 15, 7, 19])
+    with pytest.raises(JaxregError, match="3 columns, or its 2 features"):
+        model.predict(saved("5\n"))
+
+
+def test_a_hidden_first_sheet_is_passed_over(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
+        TABLE.assign(Price=-TABLE.Price).to_excel(book, sheet_name="old")
+        TABLE.to_excel(book, sheet_name="new")
+        book.book.active, book.sheets["old"].sheet_state = 1, "hidden"
+    np.testing.assert_allclose(flat(fit(path, "Price")), EXPECTED)
+    np.testing.assert_allclose(flat(fit(path, "Price", sheet="OLD")), -EXPECTED)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("index", [pd.Index([5, 1, 4, 2, 3]), pd.RangeIndex(10, 20, 2)])
+def test_a_named_index_is_a_column_of_a_parquet_file(tmp_path, monkeypatch, index, stream):
+    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 3)
+    table = pd.DataFrame({"y": 1 + 2 * index.to_numpy(), "raw": b"\xff"}, index.rename("x"))
+    table.to_parquet(path := tmp_path / "a.parquet")
+    assert flat(fit(path, "y", stream=stream)) == pytest.approx([1, 2])
+    assert flat(fit(table, "y", ["x"])) == pytest.approx([1, 2])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["a", "b", "c", "d"] * 5 + ["01", "1.50"] * 6,
+        ["01", "02"] * 6 + ["a", "b", "c", "NA"] * 5,
+        ["a", "b", "d", "c"] * 5 + ["TRUE"] * 12,
+        ["0.5", "2.25"] * 14 + ["1 200", "NA"] * 2,
+    ],
+)
+def test_a_chunk_whose_cells_all_look_like_numbers_changes_nothing(saved, monkeypatch, cells):
+    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 12)
+    table = pd.DataFrame({"g": cells, "x": ["NA", *range(31)], "y": np.cos(np.arange(32))})
+    streamed, whole = (fit(saved(csv(table)), "y", stream=stream) for stream in (True, False))
+    pd.testing.assert_frame_equal(streamed.table(), whole.table())
+    assert streamed.notes == whole.notes
+
+
+def test_every_digit_of_a_small_number_is_read(saved):
+    cells = ["0.00000000000000001234", "0.00000000000000005678", "0.30000000000000004"]
+    model = fit(saved("x,y\n" + "".join(f"{cell},1\n" for cell in cells)), "y")
+    assert model.design.x.tolist() == [float(cell) for cell in cells]
 
 
 def test_options_settle_what_is_ambiguous(saved):
@@ -203,8 +322,8 @@ def test_an_infinite_cell_is_named():
 def test_a_large_file_is_streamed_to_the_same_answer_with_a_late_level(
     tmp_path, monkeypatch, suffix
 ):
-    for name, value in (("STREAM_BYTES", 999), ("STREAM_CELLS", 999), ("CHUNK_CELLS", 500)):
-        monkeypatch.setattr(f"jaxreg.tables.files.read.{name}", value)
+    for limit in ("text.STREAM_BYTES", "parquet.STREAM_CELLS", "table.CHUNK_CELLS"):
+        monkeypatch.setattr(f"jaxreg.tables.files.{limit}", 500)
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(size=(900, 4)), columns=["x", "late", "w", "y"])
     table["group"] = ["m", "z"] * 440 + ["a"] * 20  # the base level comes last

@@ -53,6 +53,22 @@ def test_the_summary_says_what_was_left_out_and_why():
         assert words in model.summary()
 
 
+def test_dropped_rows_are_counted_for_each_column():
+    table = TABLE.assign(w=W)
+    table.loc[["r1", "r2", "r3"], "b"] = table.loc[["r3"], "a"] = table.loc[["r4"], "w"] = np.nan
+    model = fit(table, "y", weights="w")
+    assert (model.n_missing, model.missing_in) == (4, {"b": 3, "a": 1, "w": 1})
+    assert "4 (3 in 'b', 1 in 'a', 1 in 'w')" in model.summary()
+
+
+def test_a_column_that_is_left_out_costs_no_rows_and_is_not_needed_to_predict():
+    lab = ["old"] * 5 + [None, "new", "new"]
+    table = pd.DataFrame({"x": [*range(6), None, None], "lab": lab, "y": 1 + 2 * np.arange(8.0)})
+    model = fit(table.assign(junk=[None, "?", *range(6)]), "y", exclude="JUNK")
+    assert (list(model.left_out), model.n_rows) == (["junk", "lab"], 6)
+    assert model.predict(pd.DataFrame({"x": [10]})).tolist() == pytest.approx([21])
+
+
 def test_weights_are_paired_by_index_never_by_position():
     weights = pd.Series(W, TABLE.index)
     for given in (weights, weights[::-1], W):
@@ -75,6 +91,11 @@ def test_too_many_levels_are_refused_before_any_matrix_is_made():
     [
         ({"features": ["a", "y"]}, "cannot also be a feature"),
         ({"features": ["aa"]}, "did you mean 'a'"),
+        ({"exclude": ["aa"]}, "did you mean 'a'"),
+        ({"exclude": "y"}, "cannot be excluded"),
+        ({"missing": {"aa": 0}}, "did you mean 'a'"),
+        ({"totals": "skip"}, "'keep' or 'drop'"),
+        ({"header": 0}, "True or False"),
         ({"features": []}, "no feature"),
         ({"weights": "a"}, r"column 'a', row 'r\d+': weights must not be negative"),
         ({"solver": "newton"}, "solver must be one of"),

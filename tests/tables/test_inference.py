@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,50 @@ def test_collinear_columns_are_named_and_have_no_standard_error():
     close(model.coef["celsius"] + model.coef["kelvin"], without["coef"]["celsius"])
     assert "Collinear, so given no standard error: 'celsius', 'kelvin'" in model.summary()
     new = pd.DataFrame({"celsius": [20, 20], "kelvin": [293.15, 100], "wind": 3})
-    assert model.predict(new, "confidence").lower.isna().tolist() == [False, True]
+    assert model.predict(new, "confidence").isna().to_numpy().tolist() == [[False] * 3, [True] * 3]
+
+
+@pytest.mark.parametrize("solver", ["least_squares", "gradient_descent"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_only_predictions_that_the_data_leave_open_are_withheld(dtype, solver):
+    shares = np.random.default_rng(0).dirichlet(np.ones(3), 40)
+    table = pd.DataFrame(shares, columns=[*"abc"]).assign(dose=0.1).astype(dtype).assign(y=Y)
+    model = fit(table, "y", solver=solver)
+    close(model.predict(table), model.fitted)
+    new = pd.DataFrame({"a": 0.2, "b": 0.3, "c": [0.5, 0.51, 0.5], "dose": [0.1, 0.1, 0.2]})
+    assert model.predict(new).isna().tolist() == [False, True, True]
+    assert fit(table, "y", ridge=1).predict(new).notna().all()
+    assert fit(table[:3], "y").predict(new).notna().all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_identity_between_large_columns_has_no_tests(dtype):
+    rng = np.random.default_rng(0)
+    sales, profit = rng.integers(10**7, 2 * 10**7, 30), rng.integers(10**5, 10**6, 30)
+    cents = pd.DataFrame({"sales": sales, "costs": sales - profit, "profit": profit})
+    table = (cents / 100).astype(dtype).assign(staff=rng.integers(1, 50, 30))
+    assert fit(table, "profit").table().p.isna().all()
+    assert fit(table.assign(profit=table.profit.round()), "profit").table().p.notna().all()
+
+
+GROUPS = pd.DataFrame({"g": [*"aabbccc"], "y": [0.1, 0.1, 0.7, 0.7, 1, 2, 4]})
+BLANKS = {
+    "leverage 1": (TABLE.assign(rare=np.arange(40) == 0), {"errors": "HC3"}),
+    "Cook's distance": (TABLE.assign(rare=np.arange(40) == 0), {}),
+    "fitted exactly: '.intercept.', 'g.b.'": (GROUPS, {"errors": "HC0"}),
+    "intercept can trade": (TABLE.assign(d=TABLE.a + 1), {}),
+    "No degrees of freedom": (TABLE[:5], {}),
+    "exact up to rounding": (TABLE.assign(y=TABLE.a), {}),
+}
+
+
+@pytest.mark.parametrize("words", BLANKS)
+def test_a_blank_figure_has_a_note(words):
+    table, options = BLANKS[words]
+    model = fit(table, "y", **options)
+    assert model.table().isna().any(axis=None) or model.cooks_distance.hasnans
+    assert re.search(words, " ".join(model.notes))
+    assert fit(TABLE, "y").notes == []
 
 
 def test_a_constant_column_is_named_and_has_no_standard_error():

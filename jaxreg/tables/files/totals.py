@@ -1,42 +1,128 @@
-"""Notice a row of totals at a table's foot, which would otherwise be fitted as a huge outlier."""
+"""Find rows of totals, which would otherwise be fitted as huge outliers."""
 
 import re
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxreg.errors import JaxregError
-from jaxreg.tables.files.read import Table
-from jaxreg.tables.names import loosely
+from jaxreg.tables.files.cells import as_text, kind_of_dtype
+
+_SUMS = (
+    "(?:grand |sub[- ]?)?totals?|sum|summe|(?:ins)?gesamt|totaal|total[et]|suma|som[am]|somme"
+    "|razem|toplam|итого|всего|合計|合计|总计|総計|합계"
+)
+_AVERAGES = "average|avg|mean|median"
+_SURE_LABEL = f"(?:{_SUMS}|{_AVERAGES})[:.]?"
+LABEL = f"{_SURE_LABEL}|all|overall|world|.+ (?:sub)?total|(?:sub)?total .+"  # in lower case
+
+ROUNDING = 0.03  # by how much a total may differ from the sum of rounded values, as a share
+LARGEST_PART = 0.4  # of such a total; each of 1, 2, 4, 8, ... is nearly the sum of those before
+MIN_ROWS, MIN_NAMED_ROWS = 8, 4  # in a few bare numbers, such as 1, 2, 3, 6, a sum can be chance
+MIN_SHARE_OF_COLUMNS = 0.25  # that must add up; among many, a few do by chance
+SEARCHED_COLUMNS = 20  # whose largest value marks a row as a suspect
+FOOT = 3  # rows
 
 
-class TotalsRow:
-    """Watches the number columns go by, the target first, and keeps the last row with a target."""
+class Row(NamedTuple):
+    position: int
+    name: Any  # in the table's index
+    rank: int  # among the rows that have a target, or -1 if it has none
 
-    def __init__(self, table: Table, labelled: bool):
-        self.table, self.count = table, 0
-        self.sums: Any = 0
-        self.last: tuple[pd.Series, np.ndarray] | None = None
-        # In a few bare numbers, such as 1, 2, 3, 6, the last can be the sum by chance.
-        self.enough = 4 if labelled else 8
 
-    def add(self, chunk: pd.DataFrame, columns: list[pd.Series]) -> None:
-        if columns and columns[0].notna().any():
-            row = np.flatnonzero(columns[0].notna())[-1]
-            self.last = chunk.iloc[row], np.array([column.iloc[row] for column in columns])
-            self.sums = self.sums + np.array([column.sum() for column in columns])
-            self.count += int((columns[0].abs() > 0).sum())
+class TotalsFinder:
+    """Watches the columns of numbers go by, the target first."""
 
-    def check(self) -> None:
-        if self.last is None:
-            return
-        cells, values = self.last
-        labelled = any(re.fullmatch(r"(grand )?totals?:?", loosely(cell)) for cell in cells)
-        adds_up = (values > 0) & np.isclose(2 * values, self.sums, rtol=1e-9, atol=0)
-        if (labelled and self.table.first_line) or (
-            adds_up[0] and adds_up[1:].any() and self.count >= self.enough
-        ):
-            raise JaxregError(
-                f"{self.table.locate(cells.name)} holds totals, not an observation; delete it"
-            )
+    def __init__(self, width: int, text: Collection[int], others: Collection[int], is_file: bool):
+        """Labels are sought in the `text` columns, and in `others`, where they cannot be data."""
+        self.text, self.others, self.is_file = text, others, is_file
+        self.seen = self.with_target = 0
+        self.sums, self.labelled_sums, self.counts = np.zeros((3, width))
+        self.two_largest = np.zeros((width, 2))
+        self.suspects: dict[int, tuple[Row, np.ndarray]] = {}
+        self.labelled: list[tuple[Row, str]] = []
+        self.certain: list[Row] = []
+
+    def add(self, chunk: pd.DataFrame, columns: Sequence[np.ndarray]) -> None:
+        has_target = ~np.isnan(columns[0])
+        ranks = np.where(has_target, self.with_target + has_target.cumsum() - 1, -1)
+
+        def row(i: Any) -> Row:
+            return Row(self.seen + i, chunk.index[i], ranks[i])
+
+        self.certain += map(row, _labels([chunk[position] for position in self.others]))
+        labels = _labels([chunk.index.to_series(), *(chunk[position] for position in self.text)])
+        self.labelled += [(row(i), label) for i, label in labels.items()]
+        averages = [i for i, label in labels.items() if re.match(_AVERAGES, label)]
+        for j, column in enumerate(columns if len(chunk) else ()):
+            values = np.where(np.isfinite(column), column, 0)
+            values[averages] = 0
+            self.sums[j] += values.sum()
+            self.labelled_sums[j] += values[list(labels)].sum()
+            self.counts[j] += np.count_nonzero(values)
+            sizes = abs(values)
+            i = sizes.argmax()
+            if j < SEARCHED_COLUMNS and sizes[i] > self.two_largest[j, 1]:
+                self.suspects[j] = row(i), np.array([each[i] for each in columns])
+            largest, sizes[i] = sizes[i], 0
+            self.two_largest[j] = sorted([*self.two_largest[j], largest, sizes.max()])[-2:]
+        self.seen += len(chunk)
+        self.with_target += has_target.sum()
+
+    def rows(self) -> list[Row]:
+        """One with no target is dropped anyway, so it is listed only if it cannot be read."""
+        found = [row for row, values in self.suspects.values() if self._adds_up(row, values)]
+        if self._labelled_rows_add_up():
+            found += [row for row, _ in self.labelled]
+        elif self.is_file or found:  # in a DataFrame, a label alone is likelier to be data
+            uses = Counter(label for _, label in self.labelled)
+            sure = [row for row, label in self.labelled if uses[label] == 1 and _is_sure(label)]
+            found += filter(self._is_at_an_end, sure)
+        with_target = [row for row in found if row.rank >= 0]
+        return sorted({row.position: row for row in [*with_target, *self.certain]}.values())
+
+    def _is_at_an_end(self, row: Row) -> bool:
+        return row.rank == 0 or row.rank >= self.with_target - FOOT
+
+    def _adds_up(self, row: Row, values: np.ndarray) -> bool:
+        """Whether one row is the sum of the others, whatever its label."""
+        others, sizes, runner_up = self.sums - values, abs(values), self.two_largest[:, 0]
+        has_rows = self.counts >= (MIN_NAMED_ROWS if self.text else MIN_ROWS)
+        near = has_rows & _is_near(values, others, ROUNDING)
+        stands_out = near & (runner_up < LARGEST_PART * sizes)
+        is_exact = near & _is_near(values, others, 1e-9) & (runner_up < sizes)
+        if near.sum() >= max(2, MIN_SHARE_OF_COLUMNS * len(near)):
+            return bool((stands_out | is_exact).any())
+        return bool(stands_out[0] and self.counts[0] >= MIN_ROWS and self._is_at_an_end(row))
+
+    def _labelled_rows_add_up(self) -> bool:
+        """Each tier of totals, such as subtotals and a grand total, repeats the others' sum."""
+        count = sum(not re.match(_AVERAGES, label) for _, label in self.labelled)
+        if self.seen - count <= count:
+            return False
+        others = self.sums - self.labelled_sums
+        tiers = [_is_near(self.labelled_sums, k * others, ROUNDING) for k in (1, 2, 3)[:count]]
+        return any(near.mean() >= MIN_SHARE_OF_COLUMNS for near in tiers)
+
+
+def _labels(columns: list[pd.Series]) -> dict[int, str]:
+    """The position of each row that has a word for totals in one of these columns, and the word."""
+    found: dict[int, str] = {}
+    for cells in columns:
+        if kind_of_dtype(cells) in (None, "text"):
+            distinct = cells.drop_duplicates()
+            labels = distinct[as_text(distinct).str.lower().str.fullmatch(LABEL).to_numpy(bool)]
+            if len(labels):
+                rows = np.flatnonzero(cells.isin(labels))
+                found |= zip(rows.tolist(), as_text(cells.iloc[rows]).str.lower())
+    return found
+
+
+def _is_sure(label: str) -> bool:
+    return bool(re.fullmatch(_SURE_LABEL, label))
+
+
+def _is_near(total: np.ndarray, parts: np.ndarray, tolerance: float) -> np.ndarray:
+    return (total != 0) & (abs(total - parts) <= tolerance * abs(total))

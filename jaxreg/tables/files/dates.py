@@ -1,0 +1,142 @@
+"""Dates and times of day: knowing them, finding their format, and counting them."""
+
+import re
+import warnings
+from datetime import datetime
+
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from jaxreg.errors import JaxregError
+
+ISO = "ISO8601"
+COMPACT_FORMATS = ["%Y%m", "%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
+# Whole numbers are dates if enough of them, and nearly all, are valid as dates of our time.
+MIN_DISTINCT, MIN_VALID_SHARE, LIKELY_YEARS, POSSIBLE_YEARS = 3, 0.8, (1900, 2100), (1500, 2200)
+DAYS_IN_A_YEAR = 365.2425
+
+_CLOCK = (
+    r"(?i)^(?P<hour>[0-9]+)(?:[:.](?P<minute>[0-5][0-9])"
+    r"(?:[:.](?P<second>[0-5][0-9](?:[.,][0-9]+)?))?)?\s?(?:(?P<half>[ap])[.]?m[.]?)?$"
+)
+
+
+def days(times: pd.Series) -> pd.Series:
+    """Dates as days since 1970, and durations as days."""
+    if times.dtype.kind == "M":
+        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+    return times / pd.Timedelta(days=1)
+
+
+def is_compact(date_format: str) -> bool:
+    return bool(re.fullmatch("(%[YymdjHMS])+", date_format))
+
+
+def parse_dates(text: pd.Series, date_format: str) -> pd.Series:
+    """Days since 1970, with NaN for each cell that does not fit."""
+    if is_compact(date_format):  # as a number, it may have lost a leading zero
+        width = len(datetime(2000, 1, 1).strftime(date_format))
+        text = text.str.zfill(width).where(text.str.fullmatch(f"[0-9]{{{width - 1},{width}}}"), "")
+    elif "%" not in date_format:  # pandas would take 9999 for a year
+        text = text.mask(text.str.fullmatch("[-+0-9.]{0,7}"), "")
+    text = text.mask(text.isin(["now", "today"]), "")  # and these for the moment of reading
+    try:
+        return days(pd.to_datetime(text, format=date_format, errors="coerce", utc=True))
+    except (ValueError, re.error) as error:
+        raise JaxregError(f"date_format {date_format!r} is not valid: {error}") from error
+
+
+def may_be_compact_dates(numbers: pd.Series, given: str | None) -> bool:
+    """A quick test of a column's first numbers, which spares most columns a slow one."""
+    first = numbers.head(100).to_numpy(float)
+    whole = first[(first >= (1 if is_compact(given or "") else 1e5)) & (first.round() == first)]
+    if 2 * len(whole) <= len(first):
+        return False
+    text = pd.Series([f"{number:.0f}" for number in whole])
+    formats = [*COMPACT_FORMATS, given] if given else COMPACT_FORMATS
+    return any(2 * parse_dates(text, each).count() > len(text) for each in formats)
+
+
+def compact_formats(text: pd.Series) -> list[str]:
+    """The formats in which these distinct cells, if they are bare digits, are dates."""
+    if text.str.fullmatch("[0-9]{6,14}").sum() < MIN_DISTINCT:
+        return []
+    # Numbers that differ only in their last four digits are not one day of many years.
+    has_days_first = text.str[:-4].nunique() >= MIN_DISTINCT
+    formats = [each for each in COMPACT_FORMATS if each.startswith("%Y") or has_days_first]
+    return [each for each in formats if fits_format(text, each, LIKELY_YEARS)]
+
+
+def fits_format(text: pd.Series, date_format: str, years: tuple[int, int] = POSSIBLE_YEARS) -> bool:
+    found = parse_dates(text, date_format).dropna()
+    if found.empty or len(found) < MIN_VALID_SHARE * len(text) - (len(found) >= MIN_DISTINCT):
+        return False
+    return bool(years[0] <= 1970 + found.median() / DAYS_IN_A_YEAR < years[1])
+
+
+def find_date_format(text: pd.Series, given: str | None, column: str) -> str:
+    """The one that reads most of these cells. A table's other dates may be written otherwise."""
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when a guess swaps day and month
+        guesses = [guess_datetime_format(c, first) for c in text[:20] for first in (False, True)]
+    formats = [f for f in guesses if f and "%Y" in f and not re.match("%Y.?%d|%Y$", f)]
+    formats += [f.replace("%B", "%b") for f in formats]  # May is spelled alike in both
+    formats = compact_formats(text) or [ISO, *formats]
+    parsed = pd.DataFrame({each: parse_dates(text, each) for each in formats})
+    most = parsed.count().max()
+    if given and parse_dates(text, given).count() >= max(most / 2, 1):
+        return given
+    best = parsed.loc[:, parsed.count() == most]
+    unclear = best.nunique(axis=1) > 1
+    if unclear.any() or not most:
+        example = text[unclear.idxmax()]
+        raise JaxregError(
+            f"column {column!r}: the date {example!r} could be read in more than one way; set "
+            f"the date_format option, such as {_example_formats(example)}"
+        )
+    return best.columns[0]
+
+
+def _example_formats(cell: str) -> str:
+    """With the cell's own marks, so that the advice can be followed as it stands."""
+    found = re.fullmatch(r"\d\d?([-/.]?)\d\d?\1(\d{4}|\d\d)( \d\d?:\d\d(:\d\d)?)?", cell)
+    if not found:
+        return "%d-%b-%y or %Y-%m-%d %H:%M"
+    mark, year = found[1], "%Y" if len(found[2]) == 4 else "%y"
+    time = " %H:%M:%S" if found[4] else " %H:%M" if found[3] else ""
+    return f"'%d{mark}%m{mark}{year}{time}' or '%m{mark}%d{mark}{year}{time}'"
+
+
+def clock_fields(text: pd.Series) -> pd.DataFrame:
+    """`hour`, `minute` and `second`, which are all NaN where a cell is no time."""
+    found = text.str.extract(_CLOCK)
+    fields = found[["hour", "minute", "second"]].astype(str)
+    fields = fields.apply(lambda part: pd.to_numeric(part.str.replace(",", "."), errors="coerce"))
+    has_half = found.half.notna()
+    is_afternoon = found.half.isin(["p", "P"])
+    is_time = has_half | fields.second.notna() | text.str.contains(":", regex=False)
+    is_time &= ~has_half | (fields.hour <= 12)
+    fields["hour"] = fields.hour.astype(float).mask(has_half, fields.hour % 12 + 12 * is_afternoon)
+    return fields.astype(float).where(is_time, axis=0)
+
+
+def parse_times(text: pd.Series, with_seconds: bool) -> pd.Series:
+    """Hours. Beside 1:02:10, the cell 59:30 would be minutes, so all must have seconds or none."""
+    hour, minute, second = (part for _, part in clock_fields(text).items())
+    hours = hour + minute.fillna(0) / 60 + second.fillna(0) / 3600
+    return hours.where(second.notna() == with_seconds)
+
+
+def are_times(text: pd.Series, given: str | None) -> bool:
+    """Whether most of these distinct cells are times. 18.01.02 alone could be a date."""
+    if not text.str.contains(r":|[.].*[.]|[0-9] ?[apAP][.]?[mM]").any():
+        return False
+    hour, minute, second = (part for _, part in clock_fields(text).items())
+    if 2 * hour.count() <= len(text):
+        return False
+    if given and fits_format(text, given):
+        return not re.search("%[YymdjbB]", given)
+    is_dotted = text.str.fullmatch("[0-9]+[.][0-9]+[.][0-9]+")
+    is_day_first = minute.between(1, 12) & (hour.between(1, 31) | second.between(1, 31))
+    is_month_first = hour.between(1, 12) & minute.between(1, 31)
+    may_be_date = is_dotted & (is_day_first | is_month_first)
+    return bool(may_be_date.sum() <= MIN_VALID_SHARE * hour.count())

@@ -1,0 +1,91 @@
+"""Refuse the rows of a text file that pandas would shift or swallow without a word."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NoReturn
+
+import pandas as pd
+
+from jaxreg.errors import JaxregError
+from jaxreg.tables.files.cells import as_text
+from jaxreg.tables.files.layout import BLANKS, SPACES, Layout, split
+from jaxreg.tables.files.shapes import shape_of
+from jaxreg.tables.files.source import Source
+
+
+class RowChecks:
+    def __init__(self, source: Source, layout: Layout, encoding: str):
+        self.source, self.layout, self.encoding = source, layout, encoding
+        self.width = len(layout.header.names)
+        self.may_be_short = layout.separator in BLANKS
+
+    def check(self, rows: pd.DataFrame, beyond: pd.DataFrame) -> None:
+        """`beyond` has the rows that go on past the last name."""
+        self._check_quotes(rows)
+        if len(beyond):
+            self._refuse_long_row(beyond.index[0] + self.layout.first_line)
+        if self.may_be_short and rows[self.width - 1].hasnans:
+            self._check_short_rows()
+            self.may_be_short = False
+
+    @contextlib.contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        """pandas counts from the first row of data."""
+        try:
+            yield
+        except pd.errors.ParserError as error:
+            if found := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+                self._refuse_quote(int(found[1]) + self.layout.first_line)
+            if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
+                self._refuse_long_row(int(found[1]) + self.layout.first_line - 1)
+            raise
+
+    def _check_quotes(self, rows: pd.DataFrame) -> None:
+        for position in rows.columns[[dtype.kind == "O" for dtype in rows.dtypes]]:
+            spans_lines = rows[position].astype(str).str.contains("\n", regex=False, na=False)
+            suspects = rows[spans_lines]
+            for row, *cells in suspects.apply(as_text).itertuples():
+                cells[position] = suspects.at[row, position]  # with its line breaks
+                if self._holds_rows(cells):
+                    self._refuse_quote(row + self.layout.first_line)
+
+    def _holds_rows(self, cells: list[str]) -> bool:
+        """Whether, without its quotes, it would be rows that have numbers in the same places."""
+        separator = self.layout.separator
+        joined = (" " if separator == SPACES else separator).join(cells).replace('"', "")
+        first, *others = (row for _, row in split(joined.split("\n"), separator))
+        places = [i for i, cell in enumerate(first) if shape_of(cell) == "number"]
+        usual = self.layout.body[0]
+        places = [i for i in places if i >= len(usual) or shape_of(usual[i]) != "text"]
+
+        def is_alike(row: list[str]) -> bool:
+            shapes = {shape_of(row[i]) for i in places if i < len(row)}
+            return len(row) >= self.width - 1 and shapes - {"missing"} == {"number"}
+
+        return len(first) >= self.width and any(map(is_alike, others))
+
+    def _check_short_rows(self) -> None:
+        skipped = self.layout.first_line - 1
+        with self.source.open_text(self.encoding) as (file, _):
+            for end, row in split(itertools.islice(file, skipped, None), self.layout.separator):
+                if any(row) and len(row) < self.width:
+                    raise JaxregError(
+                        f"line {skipped + end} has {len(row)} cells for {self.width} columns, and "
+                        "between spaces there is no telling which is empty; write NA there, quote "
+                        "any name that holds a space, or set the separator option"
+                    )
+
+    def _refuse_long_row(self, line: int) -> NoReturn:
+        mark = "a space" if self.layout.separator in BLANKS else repr(self.layout.separator)
+        raise JaxregError(
+            f"line {line} has more cells than the table's {self.width} columns; name each "
+            f"column, and quote any cell that holds {mark}"
+        )
+
+    def _refuse_quote(self, line: int) -> NoReturn:
+        raise JaxregError(
+            f'a quotation mark (") on line {line} is not closed, and would swallow the rows '
+            "below it; delete or close it"
+        )

@@ -1,0 +1,39 @@
+"""What a cell looks like, before anything is known of its column."""
+
+import re
+from collections.abc import Collection
+
+MISSING = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "NULL", "None", "?", "-", "--", "."}
+MISSING |= {spell(mark) for mark in MISSING for spell in (str.lower, str.upper, str.title)}
+
+CURRENCY_SIGNS = "$¢£¥฿\u20a0-\u20bf"  # the range holds the euro's and the rupee's
+_CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|[SND][EOK]K|[kK]r[.]?|Rs[.]?"
+CURRENCY = f"[A-Z]{{0,2}}[{CURRENCY_SIGNS}]|{_CURRENCY_CODES}"
+_UNIT = (
+    f"[-%{CURRENCY_SIGNS})*kKMhsx]|°[CF]?|[kmc]?[glm][²³2]?|min|ms|yrs?|lbs?|(?:sq)?ft|mi"
+    "|[ \u00a0][^0-9 ]{1,9}"
+)
+PLAIN_NUMBER = r"[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][+-]?[0-9]+)?"
+NUMBER_LIKE = (  # also with a currency or a unit, which must not hide it
+    f"[-+\u2212<>≤≥~=(' ]*(?:(?:{CURRENCY})[-\u2212( \u00a0]*)?"
+    f"[.,]?[0-9][0-9.,:'\u2019 \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?(?:{_UNIT})?|[+-]?[iI]nf"
+)
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_LIKE = (  # in lower case
+    "(?:[a-z]{3,9},? )?(?:(?:[0-9]{4}|[0-9]{1,2})[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{1,4}(?:[ t,].*)?"
+    "|[0-9]{4}[-/](?:0[1-9]|1[0-2])|[0-9]{1,2}/[0-9]{4}|[12][0-9]{7}[ t][0-9]{2}.*"
+    f"|[0-9]{{1,4}}[a-z]{{0,2}}[-. ]*{_MONTH}(?:[-.,' ]*[0-9].*)?|{_MONTH}[-.,' ]+[0-9].*)"
+)
+
+
+def shape_of(cell: str) -> str:
+    if cell in MISSING:
+        return "missing"
+    if re.fullmatch(DATE_LIKE, cell.lower()):
+        return "date"
+    return "number" if re.fullmatch(NUMBER_LIKE, cell) else "text"
+
+
+def hints_at_thousands(cells: Collection[str]) -> bool:
+    """Whether 1.200 stands beside 850: whoever wrote decimals so would have written 1.2."""
+    return all(any(re.fullmatch(p, c) for c in cells) for p in (r"-?\d+", r"-?[1-9]\d{0,2}\.\d\d0"))

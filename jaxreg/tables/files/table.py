@@ -1,0 +1,79 @@
+"""A table of named columns, and the options that say how to read one."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from jaxreg.errors import JaxregError
+from jaxreg.tables.names import as_list, find_columns, loosely
+
+CHUNK_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Format:
+    """What a file leaves unsaid. All of it is worked out, unless the file is ambiguous."""
+
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    sheet: str | None = None
+    categorical: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    missing: Any = ()  # codes, or a mapping from a column's name to its own
+    totals: str | None = None
+    stream: bool | None = None
+
+    def __post_init__(self) -> None:
+        choices = {
+            "header": (True, False),
+            "decimal": (".", ","),
+            "totals": ("keep", "drop"),
+        }
+        for name, (one, other) in choices.items():
+            value = getattr(self, name)
+            is_position = type(value) is int  # to pandas, header=0 means that there is one
+            if is_position or value not in (None, one, other):
+                raise JaxregError(f"{name} must be {one!r} or {other!r}, not {value!r}")
+        for name in ("categorical", "exclude"):
+            object.__setattr__(self, name, as_list(getattr(self, name)))
+
+    def missing_codes(self, column: str) -> list[str]:
+        codes = self.missing
+        if isinstance(codes, Mapping):
+            codes = {loosely(name): own for name, own in codes.items()}.get(loosely(column))
+        return [str(code).strip() for code in as_list(codes)]
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    chunks: Callable[[], Iterator[pd.DataFrame]]  # whose columns are numbered from 0
+    streamed: bool = False
+    separator: str | None = None
+    first_line: int | None = None  # of the file, on which row 0 stands
+    hint: str = ""  # for when a column is not found
+    with_text: Callable[[Collection[int]], "Table"] | None = None  # these columns left unparsed
+
+    def find(self, wanted: Sequence[object]) -> list[int]:
+        return find_columns(wanted, self.names, self.hint)
+
+    def locate(self, row: Any) -> str:
+        line = "" if self.first_line is None else f" (line {row + self.first_line} of the file)"
+        return f"row {row!r}{line}" if isinstance(row, str) else f"row {row}{line}"
+
+
+def rows_in_a_chunk(width: int) -> int:
+    return CHUNK_CELLS // width + 1
+
+
+def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    is_text = [dtype.kind == "O" for dtype in frame.dtypes]
+    empty = frame[frame.loc[:, [not text for text in is_text]].isna().all(axis=1)]
+    for column in frame.columns[is_text]:
+        empty = empty[empty[column].isna() | (empty[column].astype(str).str.strip() == "")]
+    return frame.drop(empty.index)

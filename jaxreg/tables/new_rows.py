@@ -1,0 +1,78 @@
+"""Read the rows to predict as the fitted ones were read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import pandas as pd
+
+from jaxreg.errors import JaxregError
+from jaxreg.tables.encode import Column, encode
+from jaxreg.tables.files.cells import Reading, numeric_codes
+from jaxreg.tables.files.opening import open_table
+from jaxreg.tables.files.survey import Survey
+from jaxreg.tables.files.table import Format, Table
+from jaxreg.tables.names import loosely
+
+
+@dataclass(frozen=True)
+class NewRows:
+    features: Sequence[Column]
+    form: Format
+    width: int  # of the fitted table
+
+    def encode(self, data: Any, options: dict[str, Any]) -> pd.DataFrame:
+        """The terms of each row, with its index. Columns are matched by name."""
+        form = self._form_with(options)
+        table = open_table(data, [feature.name for feature in self.features], form)
+        positions = self._find(table, form)
+        survey, chunk = Survey(table, form, set(positions)), next(table.chunks())
+        if table.first_line and len(table.names) == 1 and len(chunk):
+            chunk = chunk.reindex(range(chunk.index[-1] + 1))  # an empty line is a missing value
+        features = [
+            replace(old, position=i, reading=_reading(old.reading, survey, i), is_optional=False)
+            for old, i in zip(self.features, positions)
+        ]
+        values = [feature.read(chunk, table) for feature in features]
+        return pd.DataFrame(encode(features, values, table), chunk.index)
+
+    def _form_with(self, options: dict[str, Any]) -> Format:
+        if unknown := options.keys() - {field.name for field in fields(Format)}:
+            raise JaxregError(f"{min(unknown)} is not an option for reading a table")
+        names = [feature.name for feature in self.features]
+        missing = self.form.missing
+        if isinstance(missing, Mapping):  # the other columns need not be there
+            missing = {k: v for k, v in missing.items() if loosely(k) in map(loosely, names)}
+        has_header = self.form.header is not False
+        form = replace(self.form, separator=None, sheet=None, header=has_header, missing=missing)
+        form = replace(form, **options)
+        # As text, so that pandas settles no cell before the fitted spelling has had its say.
+        by_place = [f"column {i + 1}" for i in range(self.width)] if form.header is False else []
+        return replace(form, categorical=[*names, *by_place], stream=False)
+
+    def _find(self, table: Table, form: Format) -> list[int]:
+        if form.header is not False or table.first_line is None:
+            return table.find([feature.name for feature in self.features])
+        positions = [feature.position for feature in self.features]
+        if len(table.names) == self.width:
+            return positions
+        if len(table.names) == len(positions):
+            return [sorted(positions).index(position) for position in positions]
+        raise JaxregError(
+            f"with no header, the new rows must have the fitted table's {self.width} columns, or "
+            f"its {len(positions)} features alone, and they have {len(table.names)}"
+        )
+
+
+def _reading(old: Reading, survey: Survey, position: int) -> Reading:
+    """New rows are spelled like the old, unless they cannot be. A unit may be left off."""
+    evidence, name = survey.columns[position], survey.table.names[position]
+    if old.kind == "number":
+        codes = numeric_codes(survey.form.missing_codes(name))
+        old = replace(old, unit=old.unit if evidence.unit else "", codes=codes)
+    if old.kind != evidence.kind or old.kind == "text":
+        return old
+    fits = old.parse(evidence.text).notna()
+    if fits.any() if old.kind == "date" else fits.all():
+        return old
+    return replace(survey.reading(position), unit=old.unit)

@@ -1,0 +1,84 @@
+"""What a fit did to the table, and why any of its figures is blank."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from jaxreg.tables.design import Design
+from jaxreg.tables.inference import INTERCEPT, Inference
+from jaxreg.tables.names import counted, listed
+
+
+def notes_on_the_table(design: Design) -> Iterator[str]:
+    tally, features = design.tally, design.features
+    if tally.n_missing:
+        counts = dict(tally.missing_in.most_common())
+        by_column = counted(counts) if len(counts) > 1 else f"in {listed(list(counts))}"
+        yield f"Rows dropped for missing values: {tally.n_missing:,} ({by_column})."
+    if tally.n_zero_weight:
+        yield f"Rows dropped for a weight of 0: {tally.n_zero_weight:,}."
+    if totals := design.dropped_totals:
+        first = design.table.locate(totals[0].name)
+        yield f"Rows dropped as totals: {len(totals):,}, from {first}."
+    for name, why in design.left_out.items():
+        yield f"Left out {name!r}: {why}."
+    if bases := [f"{f.name}[{f.levels[0]}]" for f in features if f.has_base and f.levels]:
+        yield f"Base levels: {listed(bases)}."
+
+    readings = {column.name: column.reading for column in (design.target, *features)}
+    for name, reading in readings.items():
+        if reading.unit:
+            yield f"Took {reading.unit!r} off the numbers of {name!r}."
+    if dates := [name for name, reading in readings.items() if reading.kind == "date"]:
+        yield f"Counted in days since 1970: {listed(dates)}."
+    if times := [name for name, reading in readings.items() if reading.kind == "time"]:
+        yield f"Read as hours and minutes, and counted in hours: {listed(times)}."
+
+
+def notes_on_the_figures(inference: Inference, terms: pd.Index) -> Iterator[str]:
+    yield from _on_undetermined_terms(inference, terms)
+    if inference.ridge:
+        yield (
+            f"Ridge {inference.ridge:g} biases the coefficients, so classical inference does not "
+            "apply."
+        )
+    elif np.isnan(inference.degrees_of_freedom):
+        yield "No degrees of freedom are left to estimate errors from."
+    elif inference.loaded is not None and (count := inference.alone.sum()):
+        also = f", and what rests on one has no {inference.errors} error"
+        yield (
+            f"Rows that alone fix a parameter, with leverage 1: {count:,}. They have no influence "
+            f"or Cook's distance{also if inference.errors in ('HC2', 'HC3') else ''}."
+        )
+    if np.isnan(inference.r_squared):
+        yield "The target is constant, so it has no R²."
+    if inference.unsettled:
+        yield (
+            "The solver stopped too far from the optimum for tests and intervals; lower rtol, "
+            "or use least_squares."
+        )
+    if inference.exact:
+        yield "The fit is exact up to rounding, so it has no tests."
+    elif inference.untestable.any():
+        names = list(terms.insert(0, INTERCEPT)[inference.untestable])
+        yield f"No test, as the rows that they rest on are fitted exactly: {listed(names)}."
+    if inference.errors != "classical":
+        yield f"Standard errors are robust ({inference.errors})."
+
+
+def _on_undetermined_terms(inference: Inference, terms: pd.Index) -> Iterator[str]:
+    constant, collinear = list(terms[inference.constant]), list(terms[inference.collinear])
+    if constant:
+        yield f"Constant, so given no effect and no standard error: {listed(constant)}."
+    if collinear:
+        units = "on standardised columns" if inference.is_tall else "in their own units"
+        yield (
+            f"Collinear, so given no standard error: {listed(collinear)}. The solution is not "
+            f"unique; this one is the shortest {units}."
+        )
+    if (constant or collinear) and not inference.ridge:
+        if inference.has_intercept and not inference.intercept_is_determined:
+            yield "The intercept can trade against those, so it has no standard error either."
+        if inference.is_tall:
+            yield "A new row that breaks their pattern gets no prediction."

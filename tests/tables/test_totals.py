@@ -1,0 +1,80 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxreg import JaxregError, fit
+from tests.oracles import exact_fit, flat
+
+RNG = np.random.default_rng(0)
+EXACT = pd.DataFrame({"x": RNG.uniform(10, 90, 24), "z": RNG.normal(size=24)})
+EXACT["y"] = 5 + 2 * EXACT.x + 9 * RNG.normal(size=24)
+TABLE = EXACT.round(1).assign(shop=[f"shop {i}" for i in range(24)])
+X, Y = TABLE[["x", "z"]].to_numpy(), TABLE.y.to_numpy()
+EXPECTED = exact_fit(X, Y)
+
+
+def total(label, rows=EXACT, digits=1, **cells):
+    return pd.DataFrame([{**rows.sum().round(digits), "shop": label, **cells}])
+
+
+def with_subtotals(first, second):
+    return [TABLE[:10], total(first, EXACT[:10]), TABLE[10:], total(second, EXACT[10:])]
+
+
+LAYOUTS = {
+    "rounded": [TABLE, total("Sum")],
+    "rounded to tens": [TABLE, total("Alle Läden", digits=-1)],
+    "with no label": [TABLE, total("")],
+    "first": [total("Norway"), TABLE],
+    "in the middle": [TABLE[:7], total("Norway"), TABLE[7:]],
+    "of the target alone": [TABLE, total("Norway", x=50, z=0)],
+    "of the features alone": [TABLE, total("Overall", y=100)],
+    "that do not add up": [TABLE, total("TOTAL:", x=50, y=100, z=0)],
+    "above an average": [TABLE, total("Sum"), total("Average", EXACT / 24)],
+    "of groups": with_subtotals("Subtotal", "Subtotal"),
+    "of groups and of all": [*with_subtotals("East Total", "West Total"), total("Grand Total")],
+    "labelled among numbers": [TABLE, total("", x="Total")],
+}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_totals_are_refused_and_then_dropped(saved, monkeypatch, layout, stream):
+    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 40)
+    table = pd.concat(LAYOUTS[layout])
+    path = saved(table.to_csv(index=False))
+    with pytest.raises(JaxregError, match="totals option to 'drop'"):
+        fit(path, "y", stream=stream)
+    model = fit(path, "y", stream=stream, totals="drop")
+    np.testing.assert_allclose(flat(model), EXPECTED, rtol=1e-10)
+    assert f"dropped as totals: {len(table) - 24}," in model.summary()
+
+
+def test_a_frame_loses_its_margins_by_position_with_their_weights():
+    table, weights = pd.concat([TABLE, total("Norway")]), RNG.uniform(1, 2, 25)
+    model = fit(table, "y", weights=weights, totals="drop")  # its index has 0 twice
+    np.testing.assert_allclose(flat(model), exact_fit(X, Y, weights[:24]))
+
+
+def test_a_row_that_only_looks_like_totals_can_be_kept(saved):
+    path = saved(TABLE.replace("shop 23", "Total").to_csv(index=False))
+    with pytest.raises(JaxregError, match=r"line 25.*'keep'"):
+        fit(path, "y")
+    np.testing.assert_allclose(flat(fit(path, "y", totals="keep")), EXPECTED)
+
+
+ORDINARY = {
+    "doubling": pd.DataFrame({"x": 2.0 ** np.arange(12), "y": 3 * 2.0 ** np.arange(12)}),
+    "centred": EXACT - EXACT.mean(),
+    "an outlier": TABLE.assign(y=[*TABLE.y[:-1], 1e5]),
+    "a level called total": TABLE.assign(shop=["direct", "total"] * 12),
+    "a level called average": TABLE.assign(shop=["good", "poor", "average"] * 8),
+    "a film": TABLE.replace("shop 23", "Total Recall"),
+    "indicators": pd.DataFrame({"a": [1, 1, *[0] * 22], "b": [1, 0, 1, *[0] * 21], "y": TABLE.y}),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_rows_are_not_totals(saved, name):
+    table = ORDINARY[name]
+    assert fit(saved(table.to_csv(index=False)), "y").n_rows == len(table)
