@@ -36,7 +36,8 @@ class Column:
         """Numbers, or text if it has levels, with NaN where a value is missing."""
         cells = chunk[self.position]
         if self.reading.kind == "text":
-            text = as_text(cells).str.normalize("NFC")  # an accent can be stored in two ways
+            # An accent can be stored in two ways, and so can a space.
+            text = as_text(cells).str.normalize("NFC").str.replace("\u00a0", " ")
             return text.mask(text.isin(self.reading.missing)).rename(self.name)
         values, bad = self.reading.values(cells)
         if bad.any():

@@ -28,6 +28,11 @@ def test_text_categories_booleans_and_dates_are_encoded():
     np.testing.assert_allclose(model.predict(table), model.fitted)
 
 
+def test_a_level_is_the_same_with_a_space_that_does_not_break():
+    model = fit(pd.DataFrame({"g": ["a", "a", "b c", "b\u00a0c"], "y": [1, 1, 3, 5]}), "y")
+    assert model.coef.to_dict() == {"g[b c]": 3}
+
+
 def test_an_ordered_category_has_its_lowest_level_as_the_base():
     size = pd.cut(TABLE.a, 3, labels=["low", "mid", "high"])
     assert list(fit(TABLE.assign(size=size), "y", "size").coef.index) == ["size[mid]", "size[high]"]

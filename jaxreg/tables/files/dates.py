@@ -15,6 +15,8 @@ COMPACT_FORMATS = ["%Y%m", "%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H", "%Y%m%d%H%M
 MIN_DISTINCT, MIN_VALID_SHARE, LIKELY_YEARS, POSSIBLE_YEARS = 3, 0.8, (1900, 2100), (1500, 2200)
 DAYS_IN_A_YEAR = 365.2425
 
+_YEAR = "(?:1[5-9]|2[01])[0-9]{2}"
+_COMPACT = f"(?:{_YEAR}(?:0[1-9]|1[0-2])(?:[0-9]{{2}}){{0,4}}|[0-9]{{3,4}}{_YEAR})"
 _CLOCK = (
     r"(?i)^(?P<hour>[0-9]+)(?:[:.](?P<minute>[0-5][0-9])"
     r"(?:[:.](?P<second>[0-5][0-9](?:[.,][0-9]+)?))?)?\s?(?:(?P<half>[ap])[.]?m[.]?)?$"
@@ -49,17 +51,16 @@ def parse_dates(text: pd.Series, date_format: str) -> pd.Series:
 def may_be_compact_dates(numbers: pd.Series, given: str | None) -> bool:
     """A quick test of a column's first numbers, which spares most columns a slow one."""
     first = numbers.head(100).to_numpy(float)
-    whole = first[(first >= (1 if is_compact(given or "") else 1e5)) & (first.round() == first)]
-    if 2 * len(whole) <= len(first):
-        return False
-    text = pd.Series([f"{number:.0f}" for number in whole])
-    formats = [*COMPACT_FORMATS, given] if given else COMPACT_FORMATS
-    return any(2 * parse_dates(text, each).count() > len(text) for each in formats)
+    text = [f"{number:.0f}" for number in first[first.round() == first]]
+    count = sum(bool(re.fullmatch(_COMPACT, cell)) for cell in text)
+    if text and given and is_compact(given):
+        count += parse_dates(pd.Series(text), given).count()
+    return bool(2 * count > len(first))
 
 
 def compact_formats(text: pd.Series) -> list[str]:
     """The formats in which these distinct cells, if they are bare digits, are dates."""
-    if text.str.fullmatch("[0-9]{6,14}").sum() < MIN_DISTINCT:
+    if text.str.fullmatch(_COMPACT).sum() < max(MIN_DISTINCT, len(text) / 2):
         return []
     # Numbers that differ only in their last four digits are not one day of many years.
     has_days_first = text.str[:-4].nunique() >= MIN_DISTINCT
@@ -128,7 +129,7 @@ def parse_times(text: pd.Series, with_seconds: bool) -> pd.Series:
 
 def are_times(text: pd.Series, given: str | None) -> bool:
     """Whether most of these distinct cells are times. 18.01.02 alone could be a date."""
-    if not text.str.contains(r":|[.].*[.]|[0-9] ?[apAP][.]?[mM]").any():
+    if 2 * text.str.contains(r":|[.][0-9]{2}[.]|[0-9] ?[apAP][.]?[mM]").sum() <= len(text):
         return False
     hour, minute, second = (part for _, part in clock_fields(text).items())
     if 2 * hour.count() <= len(text):

@@ -102,6 +102,8 @@ class Evidence:
         )
 
     def _shares_a_unit(self) -> bool:
+        if self.text.str.match("[-+.0-9]").mean() < MIN_SHARE_WITH_UNIT:
+            return False
         units = self._units[1]
         count = units[units != ""].value_counts().max()
         return bool(count >= max(MIN_WITH_UNIT, MIN_SHARE_WITH_UNIT * len(units)))
@@ -114,7 +116,7 @@ class Evidence:
     def unit(self) -> str:
         """That of most cells, or ""."""
         units = self._units[1]
-        if units.empty:
+        if (units == "").all():
             return ""
         usual = self.frequencies.groupby(singular(units), sort=False).transform("sum")
         return max(units[usual == usual.max()], key=len)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NoReturn
 
+import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.cells import as_text
 from jaxreg.tables.files.layout import BLANKS, SPACES, Layout, split
 from jaxreg.tables.files.shapes import shape_of
 from jaxreg.tables.files.source import Source
@@ -19,6 +19,8 @@ class RowChecks:
     def __init__(self, source: Source, layout: Layout, encoding: str):
         self.source, self.layout, self.encoding = source, layout, encoding
         self.width = len(layout.header.names)
+        first_row = next(iter(layout.body), [])
+        self.text_places = {i for i, cell in enumerate(first_row) if shape_of(cell) == "text"}
         self.may_be_short = layout.separator in BLANKS
 
     def check(self, rows: pd.DataFrame, beyond: pd.DataFrame) -> None:
@@ -43,13 +45,14 @@ class RowChecks:
             raise
 
     def _check_quotes(self, rows: pd.DataFrame) -> None:
-        for position in rows.columns[[dtype.kind == "O" for dtype in rows.dtypes]]:
-            spans_lines = rows[position].astype(str).str.contains("\n", regex=False, na=False)
-            suspects = rows[spans_lines]
-            for row, *cells in suspects.apply(as_text).itertuples():
-                cells[position] = suspects.at[row, position]  # with its line breaks
-                if self._holds_rows(cells):
-                    self._refuse_quote(row + self.layout.first_line)
+        spans_lines = np.zeros(len(rows), bool)
+        for _, cells in rows.items():
+            if cells.dtype.kind == "O":
+                found = cells.astype(str).str.contains("\n", regex=False, na=False)
+                spans_lines |= found.to_numpy(bool)
+        for row, *cells in rows[spans_lines].itertuples() if spans_lines.any() else ():
+            if self._holds_rows(["" if pd.isna(cell) else str(cell) for cell in cells]):
+                self._refuse_quote(row + self.layout.first_line)
 
     def _holds_rows(self, cells: list[str]) -> bool:
         """Whether, without its quotes, it would be rows that have numbers in the same places."""
@@ -57,8 +60,7 @@ class RowChecks:
         joined = (" " if separator == SPACES else separator).join(cells).replace('"', "")
         first, *others = (row for _, row in split(joined.split("\n"), separator))
         places = [i for i, cell in enumerate(first) if shape_of(cell) == "number"]
-        usual = self.layout.body[0]
-        places = [i for i in places if i >= len(usual) or shape_of(usual[i]) != "text"]
+        places = [i for i in places if i not in self.text_places]
 
         def is_alike(row: list[str]) -> bool:
             shapes = {shape_of(row[i]) for i in places if i < len(row)}

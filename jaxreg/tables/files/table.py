@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
@@ -72,8 +73,11 @@ def rows_in_a_chunk(width: int) -> int:
 
 
 def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    is_text = [dtype.kind == "O" for dtype in frame.dtypes]
-    empty = frame[frame.loc[:, [not text for text in is_text]].isna().all(axis=1)]
-    for column in frame.columns[is_text]:
-        empty = empty[empty[column].isna() | (empty[column].astype(str).str.strip() == "")]
-    return frame.drop(empty.index)
+    is_empty = np.ones(len(frame), bool)
+    for _, cells in frame.items():
+        rest = cells[is_empty]
+        is_blank = rest.astype(str).str.strip() == "" if rest.dtype.kind == "O" else False
+        is_empty[is_empty] = rest.isna() | is_blank
+        if not is_empty.any():
+            return frame
+    return frame[~is_empty]

@@ -16,6 +16,8 @@ _WITH_UNIT = (
 
 def split_units(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Each cell's number and its unit. A cell with no unit is left as it is, with ""."""
+    if text.str.fullmatch("[-+0-9.,eE ]*").all():
+        return text, pd.Series("", text.index, dtype=str)
     found = text.str.extract(_WITH_UNIT).astype("string").fillna("").astype(str)
     units = (found.before + " " + found.after).str.strip()
     sign = found.sign + found.inner_sign
