@@ -14,6 +14,7 @@ assert (
 for extra, use in [
     ("optax", lambda: jaxreg.optax_descent([1, 2], [1, 2], None)),
     ("sklearn", lambda: jaxreg.sklearn),
+    ("formulas", lambda: jaxreg.fit("table.csv", formula="y ~ x")),
     ("files", lambda: jaxreg.fit("table.xlsx", "y")),
     ("files", lambda: jaxreg.fit("table.parquet", "y")),
 ]:

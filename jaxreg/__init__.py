@@ -14,6 +14,7 @@ __all__ = [
     "RidgePath",
     "Solution",
     "Status",
+    "anova",
     "check_gradient",
     "compare",
     "conjugate_gradient",
@@ -54,7 +55,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
         ridge_path,
         sgd,
     )
-    from jaxreg.tables import Model, compare, fit
+    from jaxreg.tables import Model, anova, compare, fit
     from jaxreg.theory import check_gradient
 else:  # names load on first use: a solver never waits for pandas, nor `jaxreg --help` for JAX
     _HOMES = ["errors", "loss", "solvers", "theory", "tables", "explorer"]  # the lightest first

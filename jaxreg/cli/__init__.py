@@ -24,12 +24,15 @@ def _solving(text: str) -> Any:
 
 
 File = Annotated[Path, Argument(help="A text, xlsx or Parquet file, or - for standard input.")]
-Target = Annotated[str, Option("--target", "-t", help="The column to predict.")]
+Target = Annotated[str | None, Option("--target", "-t", help="The column to predict.")]
 Features = Annotated[
     list[str] | None,
     Option(
         "--feature", "-f", help="A column to fit on; repeat it. By default, all that can serve."
     ),
+]
+Formula = Annotated[
+    str | None, Option(help='In place of --target and --feature, such as "log(y) ~ a * b".')
 ]
 Weights = Annotated[str | None, Option(help="The column of row weights.")]
 Ridge = Annotated[float, Option(help="The penalty on the squared coefficients.")]
@@ -88,12 +91,14 @@ def demo(
 def fit(
     context: typer.Context,
     file: File,
-    target: Target,
+    target: Target = None,
     feature: Features = None,
+    formula: Formula = None,
     weights: Weights = None,
     ridge: Ridge = 0.0,
     intercept: Intercept = True,
     errors: Annotated[str, Option(help="Standard errors: classical, or HC0 to HC3.")] = "classical",
+    cluster: Annotated[str | None, Option(help="Cluster the errors by this column.")] = None,
     predict: Annotated[
         Path | None, Option(help="Print predictions for this file's rows, as CSV.")
     ] = None,
@@ -131,6 +136,7 @@ def fit(
     """Fit a table, and print the coefficients with their standard errors."""
     from jaxreg.cli import output
 
+    _require_a_target(target, formula)
     options = _options(context, "predict", "interval", "plot", "as_json")
     options["solver"] = solver.replace("-", "_")
     if plot:
@@ -150,8 +156,9 @@ def fit(
 def compare(
     context: typer.Context,
     file: File,
-    target: Target,
+    target: Target = None,
     feature: Features = None,
+    formula: Formula = None,
     weights: Weights = None,
     ridge: Ridge = 0.0,
     intercept: Intercept = True,
@@ -171,6 +178,7 @@ def compare(
     """Fit a table by every solver, and print the results side by side."""
     from jaxreg.cli import output
 
+    _require_a_target(target, formula)
     with _plain_errors():
         _spare_inputs("--plot", plot, file)
         table = jaxreg.compare(file, target, feature, **_options(context, "plot", "as_json"))
@@ -185,7 +193,7 @@ def explore(
     file: Annotated[
         Path | None, Argument(help="A text, xlsx or Parquet file. By default, the startups.")
     ] = None,
-    target: Annotated[str | None, Option("--target", "-t", help="The column to predict.")] = None,
+    target: Target = None,
     feature: Annotated[
         list[str] | None,
         Option("--feature", "-f", help="The one column to fit on, if several could serve."),
@@ -214,6 +222,11 @@ def _options(context: typer.Context, *used_here: str) -> dict[str, Any]:
     skipped = {"file", "target", "feature", *used_here}
     given = {name: value for name, value in context.params.items() if value not in (None, ())}
     return {name: value for name, value in given.items() if name not in skipped}
+
+
+def _require_a_target(target: str | None, formula: str | None) -> None:
+    if target is None and formula is None:
+        raise typer.BadParameter("give --target or --formula")
 
 
 def _spare_inputs(option: str, output: Path | None, *inputs: Path | None) -> None:

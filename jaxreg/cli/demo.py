@@ -15,16 +15,16 @@ import jaxreg
 from jaxreg import Params, Solution
 from jaxreg.cli import demo_figures
 from jaxreg.linalg.rows import Rows
-from jaxreg.tables.design import Design
 from jaxreg.tables.files.table import Format
 from jaxreg.tables.fitting import excess_rss
+from jaxreg.tables.matrix import load_columns
 from jaxreg.tables.names import printable
 
 
 def run_demo(file: Path | None, folder: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     data = file or jaxreg.datasets.load_startups()
-    rows, _ = Design(data, "Profit", ["R&D Spend"], None, True, Format(stream=False)).load()
+    rows = load_columns(data, "Profit", ["R&D Spend"], Format()).rows
     folder.mkdir(parents=True, exist_ok=True)
     spend, profit = (
         pd.Series(rows.X[:, 0], name="R&D Spend ($)"),

@@ -8,8 +8,8 @@ import pandas as pd
 
 import jaxreg
 from jaxreg.errors import JaxregError
-from jaxreg.tables.design import Design
 from jaxreg.tables.files.table import Format
+from jaxreg.tables.matrix import load_columns
 from jaxreg.tables.names import listed, printable
 from jaxreg.tables.notes import notes_on_the_table
 
@@ -27,16 +27,14 @@ def write_explorer(
         raise JaxregError("name the column to predict with --target")
 
     data = file or jaxreg.datasets.load_startups()
-    form = Format(stream=False, **reading)
-    design = Design(data, target, features, weights=None, intercept=True, form=form)
-    if len(design.terms) != 1:
+    matrix = load_columns(data, target, features, Format(**reading))
+    if len(matrix.terms) != 1:
         raise JaxregError(
-            f"the explorer draws one feature, and here are {len(design.terms)}: "
-            f"{listed(design.terms)}; name one column of numbers with --feature"
+            f"the explorer draws one feature, and here are {len(matrix.terms)}: "
+            f"{listed(matrix.terms)}; name one column of numbers with --feature"
         )
-    rows, _ = design.load()
-    x = pd.Series(rows.X[:, 0], name=design.terms[0])
-    jaxreg.explore(x, pd.Series(rows.y, name=design.target.name)).save(out)
-    for note in notes_on_the_table(design):
+    x = pd.Series(matrix.rows.X[:, 0], name=matrix.terms[0])
+    jaxreg.explore(x, pd.Series(matrix.rows.y, name=matrix.target)).save(out)
+    for note in notes_on_the_table(matrix):
         print(printable(note), file=sys.stderr)
     print(f"Saved {printable(out)}. Open it in a browser.", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Files and DataFrames in, named results out."""
 
+from jaxreg.tables.anova import anova
 from jaxreg.tables.fitting import compare, fit
 from jaxreg.tables.model import Model
 
-__all__ = ["Model", "compare", "fit"]
+__all__ = ["Model", "anova", "compare", "fit"]

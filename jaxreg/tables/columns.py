@@ -4,13 +4,15 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
 from jaxreg.tables.encode import Column
+from jaxreg.tables.files.cells import Reading
 from jaxreg.tables.files.opening import open_table
 from jaxreg.tables.files.survey import Survey
-from jaxreg.tables.files.table import Format
+from jaxreg.tables.files.table import Format, Table
 from jaxreg.tables.names import as_list, find_columns, loosely
 
 ONE_LEVEL = "it has only one level"
@@ -21,44 +23,66 @@ _CANNOT_SERVE = {
 }
 
 
+class Roles(NamedTuple):
+    """The columns that are no features. Weights and clusters may also come apart from the table."""
+
+    target: Any
+    weights: Any = None
+    cluster: Any = None
+
+    @property
+    def names(self) -> list[Any]:
+        others = [name for name in (self.weights, self.cluster) if isinstance(name, str)]
+        return others if self.target is None else [self.target, *others]
+
+
 class Columns(NamedTuple):
     survey: Survey
-    target: Column
-    weights: Column | None
+    roles: Roles  # with a `Column` in place of each name
     features: list[Column]
     left_out: dict[str, str]  # the columns that are no feature, and why
 
 
-def choose_columns(
-    data: Any, target: Any, features: Any, weights: str | None, form: Format
-) -> Columns:
-    roles = [target] if weights is None else [target, weights]
-    table = open_table(data, [*roles, *as_list(features)], form)
-    taken = table.find(roles)
-    excluded = _positions(form.exclude, table.names, table.hint)
-    if clash := excluded & set(taken):
-        raise JaxregError(f"column {table.names[min(clash)]!r} is needed, and cannot be excluded")
-    if features is None:
-        chosen = [i for i in range(len(table.names)) if i not in taken]
-    else:
-        chosen = list(dict.fromkeys(table.find(as_list(features))))
-    if taken[0] in chosen:
-        raise JaxregError(f"the target {table.names[taken[0]]!r} cannot also be a feature")
-    as_levels = set(table.find(form.categorical)) - set(taken)
-    survey = Survey(table, form, {*taken, *chosen} - excluded, as_levels)
+def open_columns(data: Any, roles: Roles, features: Any, form: Format) -> Columns:
+    if roles.target is None or np.ndim(roles.target):
+        raise JaxregError("name the target's column, or give a formula; least_squares takes arrays")
+    table = open_table(data, [*roles.names, *as_list(features)], form)
+    taken = table.find(roles.names)
+    others = [i for i in range(len(table.names)) if i not in taken] if features is None else []
+    return choose_columns(table, roles, form, asked=table.find(as_list(features)), implied=others)
 
-    target_column, *weight_columns = (_numeric_column(survey, position) for position in taken)
+
+def choose_columns(
+    table: Table, roles: Roles, form: Format, *, asked: list[int], implied: list[int]
+) -> Columns:
+    """The features are those `asked` for, and those of the `implied` that can serve."""
+    taken = dict(zip(roles.names, table.find(roles.names)))
+    excluded = _positions(form.exclude, table.names, table.hint)
+    if clash := excluded & set(taken.values()):
+        raise JaxregError(f"column {table.names[min(clash)]!r} is needed, and cannot be excluded")
+    if taken[roles.target] in asked:
+        name = table.names[taken[roles.target]]
+        raise JaxregError(f"the target {name!r} cannot also be a feature")
+    numeric = {taken[name] for name in roles._replace(cluster=None).names}
+    as_levels = set(table.find(form.categorical)) - numeric
+    survey = Survey(table, form, {*taken.values(), *asked, *implied} - excluded, as_levels)
+
+    roles = roles._replace(target=_numeric_column(survey, taken[roles.target]))
+    if isinstance(roles.weights, str):
+        roles = roles._replace(weights=_numeric_column(survey, taken[roles.weights]))
+    if isinstance(roles.cluster, str):
+        roles = roles._replace(cluster=_label_column(survey, taken[roles.cluster]))
     kept, left_out = [], {}
-    for position in chosen:
+    for position in dict.fromkeys([*asked, *implied]):
         name = table.names[position]
         reason = "it was excluded" if position in excluded else None
-        reason = reason or _why_not(survey, position, is_asked_for=features is not None)
+        reason = reason or _why_not(survey, position, is_asked_for=position in asked)
         if reason:
             left_out[name if name.strip() else f"column {position + 1}"] = reason
         else:
             kept.append(Column(name, position, survey.reading(position), is_optional=True))
     table.find([feature.name for feature in kept])  # no name twice
-    return Columns(survey, target_column, next(iter(weight_columns), None), kept, left_out)
+    return Columns(survey, roles, kept, left_out)
 
 
 def _positions(wanted: Sequence[object], names: list[str], hint: str) -> set[int]:
@@ -78,6 +102,12 @@ def _numeric_column(survey: Survey, position: int) -> Column:
     if evidence.kind == "other":
         raise JaxregError(f"column {name!r} must hold real numbers")
     return Column(name, position, survey.reading(position))
+
+
+def _label_column(survey: Survey, position: int) -> Column:
+    is_text = survey.columns[position].kind == "text"
+    reading = survey.reading(position) if is_text else Reading("text")
+    return Column(survey.table.names[position], position, reading)
 
 
 def _why_not(survey: Survey, position: int, is_asked_for: bool) -> str | None:

@@ -1,24 +1,23 @@
-"""Choose the rows to fit, and deliver them as numbers."""
+"""Choose the rows to fit, and the levels that their text has."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows, join
 from jaxreg.tables import refusals
-from jaxreg.tables.columns import ONE_LEVEL, check_spellings, choose_columns, in_order
-from jaxreg.tables.encode import Column, encode
+from jaxreg.tables.columns import ONE_LEVEL, Columns, check_spellings, in_order
+from jaxreg.tables.encode import Column
 from jaxreg.tables.files.cells import Reading
-from jaxreg.tables.files.table import Format, rows_in_a_chunk
 from jaxreg.tables.files.totals import Row, TotalsFinder
 
 MAX_INDICATORS = 5_000  # columns made from levels, in all
-MAX_CELLS = 500_000_000  # in a matrix that is held whole and has indicators: 4 GB
+LABELS = Reading("text", missing=frozenset({""}))
 
 
 @dataclass
@@ -29,76 +28,67 @@ class Tally:
     n_missing: int = 0
     n_zero_weight: int = 0
     missing_in: Counter[str] = field(default_factory=Counter)
+    log_weights: float = 0  # their sum, for the likelihood
+
+
+class Part(NamedTuple):
+    """Some of the rows, as they were read."""
+
+    y: pd.Series
+    weights: pd.Series | None
+    clusters: pd.Series | None
+    values: list[pd.Series]  # of each feature
+
+    def take(self, rows: Any) -> "Part":
+        y, weights, clusters = (None if c is None else c.iloc[rows] for c in self[:3])
+        return Part(y, weights, clusters, [column.iloc[rows] for column in self.values])
 
 
 class Design:
-    """A table, surveyed and ready to be turned into `X`, `y` and `weights`."""
+    """A table's chosen columns, with the levels that their usable rows have."""
 
-    def __init__(
-        self, data: Any, target: Any, features: Any, weights: Any, intercept: bool, form: Format
-    ):
-        if np.ndim(target):
-            raise JaxregError("target must be the name of a column; least_squares takes arrays")
-        weights_name = weights if isinstance(weights, str) else None
-        columns = choose_columns(data, target, features, weights_name, form)
-        self.form, self.survey, self.table = form, columns.survey, columns.survey.table
-        self.target, self.features = columns.target, columns.features
-        self.left_out = columns.left_out
-        self.weights = columns.weights or self._align(weights)
-        self.dropped_totals = self._find_totals() if form.totals == "drop" else []
-        self._find_levels(intercept)
-        if not self.features:
-            reasons = [f"; {name!r} is left out ({why})" for name, why in self.left_out.items()]
-            raise JaxregError("there is no feature to fit on" + "".join(reasons))
-        self.terms = [term for feature in self.features for term in feature.terms]
-        typed = {} if self.table.first_line else next(self.table.chunks()).dtypes
-        self.target_dtype = typed.get(self.target.position)
-        self.dtypes = [  # these tell the precision, which text does not have
-            typed.get(feature.position) if feature.reading.kind == "number" else None
-            for feature in self.features
-            for _ in feature.terms
-        ]
+    def __init__(self, columns: Columns, intercept: bool):
+        self.survey, self.table, self.form = (
+            columns.survey,
+            columns.survey.table,
+            columns.survey.form,
+        )
+        self.target, self.features = columns.roles.target, columns.features
+        self.left_out, self.intercept = columns.left_out, intercept
+        self.weights = self._align("weights", columns.roles.weights)
+        self.cluster = self._align("cluster", columns.roles.cluster)
+        self.dropped_totals = self._find_totals() if self.form.totals == "drop" else []
+        self._find_levels()
 
-    def load(self) -> tuple[Rows, pd.Index]:
-        """All the usable rows, and their index."""
-        widest = max(self.features, key=lambda feature: len(feature.levels))
-        if widest.levels and self.tally.n_rows * len(self.terms) > MAX_CELLS:
-            raise JaxregError(
-                f"with the {len(widest.levels):,} levels of column {widest.name!r}, the matrix "
-                f"is over the limit of {MAX_CELLS:,} cells; name it in the exclude option, or "
-                "fit a file with the stream option"
-            )
-        blocks, indexes = zip(*self.blocks())
-        return join(blocks), indexes[0].append(list(indexes[1:]))
+    def dtype_of(self, column: Column) -> Any:
+        """It tells the precision of a column of numbers. Text has none."""
+        return self._dtypes.get(column.position) if column.reading.kind == "number" else None
 
-    def blocks(self) -> Iterator[tuple[Rows, pd.Index]]:
-        """The usable rows, a few at a time. It makes the `tally` as it goes."""
-        size = rows_in_a_chunk(len(self.terms))
-        for y, weights, values in self._usable():
-            for start in range(0, len(y), size):
-                part = np.s_[start : start + size]
-                X = encode(self.features, [column.iloc[part] for column in values], self.table)
-                own_weights = None if weights is None else weights.to_numpy()[part]
-                yield Rows(X, y.to_numpy()[part], own_weights), y.index[part]
+    @cached_property
+    def _dtypes(self) -> Any:
+        return {} if self.table.first_line else next(self.table.chunks()).dtypes
 
-    def _usable(self) -> Iterator[tuple[pd.Series, pd.Series | None, list[pd.Series]]]:
+    def usable(self) -> Iterator[Part]:
+        """The rows that can be fitted, by chunks. It makes the `tally` as it goes."""
         self.tally = tally = Tally()
-        columns, totals = [self.target, *self.features], self._totals_finder(lenient=False)
-        for chunk, weights in self._chunks():
-            y, *values = read = [column.read(chunk, self.table) for column in columns]
+        totals = self._totals_finder(lenient=False)
+        for chunk, part in self._parts():
             if self.form.totals is None:
-                summed = [v for c, v in zip(columns, read) if self._may_be_summed(c)]
-                totals.add(chunk, [column.to_numpy() for column in summed])
+                read = zip([self.target, *self.features], [part.y, *part.values])
+                totals.add(chunk, [v.to_numpy() for c, v in read if self._may_be_summed(c)])
             complete = np.ones(len(chunk), bool)
-            for column in {c.name: c for c in [*read, weights] if c is not None}.values():
+            columns = [part.y, *part.values, part.weights, part.clusters]
+            for column in {c.name: c for c in columns if c is not None}.values():
                 if column.hasnans:
                     complete &= column.notna().to_numpy()
                     tally.missing_in[column.name] += int(column.isna().sum())
-            keep = complete if weights is None else complete & (weights > 0).to_numpy()
+            keep = complete if part.weights is None else complete & (part.weights > 0).to_numpy()
             tally.n_rows += int(keep.sum())
             tally.n_missing += int((~complete).sum())
             tally.n_zero_weight += int((complete & ~keep).sum())
-            yield y[keep], None if weights is None else weights[keep], [v[keep] for v in values]
+            if part.weights is not None:
+                tally.log_weights += np.log(part.weights[keep]).sum()
+            yield part if keep.all() else part.take(keep)
         if found := totals.rows():
             raise refusals.totals([self.table.locate(row.name) for row in found])
         if not tally.n_rows:
@@ -115,13 +105,29 @@ class Design:
         marks = self.survey.columns[feature.position].marks
         return feature.reading.kind == "text" and bool(marks & feature.reading.missing)
 
-    def _chunks(self) -> Iterator[tuple[pd.DataFrame, pd.Series | None]]:
-        """The table's chunks less any totals that are dropped, each with its weights."""
+    def _parts(self) -> Iterator[tuple[pd.DataFrame, Part]]:
+        """The table's chunks less any totals that are dropped, each with what it holds."""
         seen, dropped = 0, [row.position for row in self.dropped_totals]
         for chunk in self.table.chunks():
             kept = ~np.isin(np.arange(seen, seen + len(chunk)), dropped) if dropped else np.s_[:]
             seen += len(chunk)
-            yield chunk.iloc[kept], self._read_weights(chunk, kept)
+            chunk = chunk.iloc[kept]
+            part = Part(
+                y=self.target.read(chunk, self.table),
+                weights=self._read(self.weights, Reading("number"), chunk, kept),
+                clusters=self._read(self.cluster, LABELS, chunk, kept),
+                values=[feature.read(chunk, self.table) for feature in self.features],
+            )
+            if part.weights is not None and (negative := part.weights < 0).any():
+                place = f"column {part.weights.name!r}, {self.table.locate(negative.idxmax())}"
+                raise JaxregError(f"{place}: weights must not be negative")
+            yield chunk, part
+
+    def _read(self, source: Any, reading: Reading, chunk: pd.DataFrame, kept: Any) -> Any:
+        """A column of the chunk, or the values that were given apart, which `reading` is for."""
+        if isinstance(source, pd.Series):
+            chunk, source = source.iloc[kept].to_frame(0), Column(source.name, 0, reading)
+        return None if source is None else source.read(chunk, self.table)
 
     def _may_be_summed(self, column: Column) -> bool:
         return column is self.target or column.reading.kind == "number"
@@ -143,43 +149,29 @@ class Design:
             totals.add(chunk, [c.reading.values(chunk[c.position])[0] for c in summed])
         return totals.rows()
 
-    def _align(self, weights: Any) -> pd.Series | None:
-        """Weights that were given apart from the table, in the order of its rows."""
-        if weights is None:
-            return None
+    def _align(self, name: str, given: Any) -> Any:
+        """Put values that were given apart from the table in the order of its rows."""
+        if given is None or isinstance(given, Column):
+            return given
         if self.table.streamed:
             raise JaxregError(
-                "weights must be a column's name when a file is read in chunks; or set stream=False"
+                f"{name} must be a column's name when a file is read in chunks; or set stream=False"
             )
         index = next(self.table.chunks()).index
-        if not isinstance(weights, pd.Series):
-            if np.shape(weights) != (len(index),):
-                raise JaxregError(
-                    "weights must be a column's name, or hold one number for each row"
-                )
-            return pd.Series(np.asarray(weights), index)
-        if weights.index.equals(index):
-            return weights
-        if not (weights.index.is_unique and index.is_unique and index.isin(weights.index).all()):
-            raise JaxregError("weights has another index than the data; align them first")
-        return weights.reindex(index)
+        if not isinstance(given, pd.Series):
+            if np.shape(given) != (len(index),):
+                raise JaxregError(f"{name} must be a column's name, or hold one value for each row")
+            return pd.Series(np.asarray(given), index, name=name)
+        if given.index.equals(index):
+            return given.rename(name)
+        if not (given.index.is_unique and index.is_unique and index.isin(given.index).all()):
+            raise JaxregError(f"{name} has another index than the data; align them first")
+        return given.reindex(index).rename(name)
 
-    def _read_weights(self, chunk: pd.DataFrame, kept: Any) -> pd.Series | None:
-        column = self.weights
-        if column is None:
-            return None
-        if isinstance(column, pd.Series):
-            chunk, column = column.to_frame(0), Column("weights", 0, Reading("number"))
-        weights = column.read(chunk.iloc[kept], self.table)
-        if (weights < 0).any():
-            row = self.table.locate((weights < 0).idxmax())
-            raise JaxregError(f"column {column.name!r}, {row}: weights must not be negative")
-        return weights
-
-    def _find_levels(self, intercept: bool) -> None:
+    def _find_levels(self) -> None:
         """Give each text column the levels of the usable rows, wherever they first occur."""
         found = self._levels_in_usable_rows()
-        has_base = intercept  # with no intercept to stand for it, one base level needs its own term
+        has_base = self.intercept  # with none to stand for it, one base level needs its own term
         features = list(self.features)
         for i, levels in found.items():
             evidence = self.survey.columns[features[i].position]
@@ -192,15 +184,15 @@ class Design:
         self.left_out |= {feature.name: ONE_LEVEL for feature in idle}
         self.features = [feature for feature in features if feature.terms]
         if any(self.tally.missing_in[feature.name] for feature in idle):
-            self._find_levels(intercept)  # the rows that its gaps cost are back
+            self._find_levels()  # the rows that its gaps cost are back
 
     def _levels_in_usable_rows(self) -> dict[int, set[str]]:
         found: dict[int, set[str]] = {
             i: set() for i, feature in enumerate(self.features) if feature.reading.kind == "text"
         }
-        for _, _, values in self._usable() if found else ():
+        for part in self.usable() if found else ():
             for i, levels in found.items():
-                levels.update(values[i].unique())
+                levels.update(part.values[i].unique())
             if sum(map(len, found.values())) > MAX_INDICATORS:
                 i = max(found, key=lambda i: len(found[i]))
                 raise JaxregError(

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxreg.arrays import WithDtypes
 from jaxreg.engine.boundary import admit
 from jaxreg.engine.chunks import fit_chunks
 from jaxreg.engine.inputs import check_choice
@@ -24,10 +23,15 @@ from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least_squares, sgd
 from jaxreg.solvers.least_squares import solve as closed_form
 from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes
+from jaxreg.tables.columns import Roles, open_columns
 from jaxreg.tables.design import Design
 from jaxreg.tables.files.table import Format
+from jaxreg.tables.formula import Formula
+from jaxreg.tables.formula_matrix import formula_matrix
 from jaxreg.tables.inference import ERRORS, Inference
+from jaxreg.tables.matrix import Matrix, blocks, load, plain_matrix
 from jaxreg.tables.model import Model
+from jaxreg.tables.names import loosely
 from jaxreg.tables.new_rows import NewRows
 from jaxreg.tables.notes import notes_on_the_table
 from jaxreg.tables.progress import progress_bar
@@ -44,22 +48,26 @@ COMPARED_SGD_STEPS = 1_000_000  # a second or two; on few rows its default is 20
 
 def fit(
     data: Any,
-    target: str,
+    target: str | None = None,
     features: Sequence[str] | None = None,
     *,
+    formula: str | None = None,
     solver: str = "least_squares",
     weights: str | pd.Series | None = None,
     ridge: float = 0.0,
     intercept: bool = True,
     errors: str = "classical",
+    cluster: str | pd.Series | None = None,
     **options: Any,
 ) -> Model:
     """Regress the column `target` on `features`, by default all other columns that can serve.
 
-    `data` is a pandas, Polars or Arrow table, or the path of a text, xlsx or Parquet file. `errors`
-    is "classical" or "HC0" to "HC3". `options` are the solver's own, or say how to read the table:
-    `exclude`, `missing`, `totals`, `categorical`, `header`, `encoding`, `separator`, `decimal`,
-    `date_format`, `sheet` and `stream`.
+    `data` is a pandas, Polars or Arrow table, or the path of a text, xlsx or Parquet file. A
+    `formula`, such as "np.log(y) ~ a * b", stands in for the target and the features. `errors` is
+    "classical" or "HC0" to "HC3", and `cluster` names the groups whose errors may be correlated.
+    `options` are the solver's own, or say how to read the table: `exclude`, `missing`, `totals`,
+    `categorical`, `header`, `encoding`, `separator`, `decimal`, `date_format`, `sheet` and
+    `stream`.
 
     >>> fit(pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}), "y").coef.to_dict()
     {'x': 2.0}
@@ -67,50 +75,89 @@ def fit(
     errors = {name.lower(): name for name in ERRORS}.get(str(errors).lower(), errors)
     check_choice("solver", solver, SOLVERS)
     check_choice("errors", errors, ERRORS)
+    if cluster is not None and errors not in ("classical", "HC1"):
+        raise JaxregError(f"clustered errors are robust already, and cannot also be {errors}")
     form, options = _split(options, solver)
-    if solver != "least_squares" or errors != "classical":
+    if (solver, errors) != ("least_squares", "classical") or formula or cluster is not None:
         form = _whole(form)
-    design = Design(data, target, features, weights, intercept, form)
+    roles = Roles(target=target, weights=weights, cluster=cluster)
+    matrix = open_matrix(data, roles, features, formula=formula, intercept=intercept, form=form)
 
-    if design.table.streamed:
-        rows, index = None, None
-        chunks = ((WithDtypes(X, design.dtypes), *rest) for (X, *rest), _ in design.blocks())
+    if matrix.rows is None:
+        chunks = (matrix.for_a_solver(rows) for rows, _ in blocks(matrix))
         solution, factor = fit_chunks(chunks, ridge=ridge, intercept=intercept, throw=True)
     else:
-        rows, index = design.load()
-        given = rows._replace(X=WithDtypes(rows.X, design.dtypes))
-        solution, factor = _solve_and_factor(solver, given, ridge, intercept, options)
-    tally, dtypes = design.tally, [*design.dtypes, design.target_dtype]
+        rows = matrix.for_a_solver(matrix.rows)
+        solution, factor = _solve_and_factor(solver, rows, ridge, matrix.intercept, options)
+    if not matrix.terms:
+        solution, factor = _without_the_stand_in(solution, factor)
     inference = Inference(
         solution=solution,
         factor=factor,
-        n_rows=tally.n_rows,
+        n_rows=matrix.design.tally.n_rows,
         ridge=ridge,
         errors=errors,
-        precision=column_precision(dtypes, len(dtypes), np.dtype(float)),
-        loaded=rows,
+        precision=column_precision(matrix.dtypes, len(matrix.dtypes), np.dtype(float)),
+        loaded=matrix.rows,
+        clusters=matrix.clusters,
+        log_weights=matrix.design.tally.log_weights,
     )
+    return _model(matrix, solver, inference)
+
+
+def open_matrix(
+    data: Any, roles: Roles, features: Any, *, formula: str | None, intercept: bool, form: Format
+) -> Matrix:
+    """It is loaded, unless the table is streamed."""
+    if formula is not None:
+        if roles.target is not None or features is not None:
+            raise JaxregError("a formula names the target and the features; give it alone")
+        return formula_matrix(data, Formula(formula, intercept), roles, form)
+    matrix = plain_matrix(Design(open_columns(data, roles, features, form), intercept))
+    return matrix if matrix.design.table.streamed else load(matrix)
+
+
+def _model(matrix: Matrix, solver: str, inference: Inference) -> Model:
+    design, tally = matrix.design, matrix.design.tally
+    dates = {loosely(c.name) for c in (design.target, *design.features) if c.reading.kind == "date"}
     return Model(
-        target=design.target.name,
+        target=matrix.target,
         solver=solver,
-        coef=pd.Series(solution.coef, design.terms, name="coef"),
+        coef=pd.Series(inference.solution.coef, matrix.terms, name="coef"),
         n_rows=tally.n_rows,
         n_missing=tally.n_missing,
         missing_in=dict(tally.missing_in.most_common()),
         n_zero_weight=tally.n_zero_weight,
         left_out=design.left_out,
+        dates=[name for name in [*matrix.terms, matrix.target] if loosely(name) in dates],
         _inference=inference,
-        _new_rows=NewRows(design.features, form, width=len(design.table.names)),
-        _notes=list(notes_on_the_table(design)),
-        _index=index,
+        _new_rows=NewRows(matrix.features, design.form, len(design.table.names), matrix.encode),
+        _notes=list(notes_on_the_table(matrix)),
+        _index=matrix.index,
     )
+
+
+def _without_the_stand_in(solution: Solution, factor: Factor) -> tuple[Solution, Factor]:
+    """Take away the column of zeros with which `y ~ 1` was fitted."""
+    old = factor.survey
+    none: Any = np.zeros(0)
+    survey = old._replace(
+        origin=old.origin[1:],
+        offset=old.offset[1:],
+        spread=old.spread[1:],
+        noise=none,
+        frame=old.frame._replace(x_mean=none, x_gain=none),
+    )
+    factor = factor._replace(survey=survey, basis=np.zeros((0, 0)), whiten=np.zeros((0, 0)))
+    return solution._replace(params=Params(solution.intercept, none)), factor
 
 
 def compare(
     data: Any,
-    target: str,
+    target: str | None = None,
     features: Sequence[str] | None = None,
     *,
+    formula: str | None = None,
     weights: str | pd.Series | None = None,
     ridge: float = 0.0,
     intercept: bool = True,
@@ -120,12 +167,14 @@ def compare(
 
     The arguments are those of `fit`. A solver's row has its intercept and coefficients,
     `excess_rss` above the minimum (with any ridge penalty), `steps`, `seconds` once compiled, and
-    `status`.
+    `status`. `.attrs["notes"]` says what was done to the table.
     """
     form, _ = _split(options, "least_squares")
-    design = Design(data, target, features, weights, intercept, _whole(form))
-    rows, _ = design.load()
-    given = rows._replace(X=WithDtypes(rows.X, design.dtypes))
+    roles, form = Roles(target=target, weights=weights), _whole(form)
+    matrix = open_matrix(data, roles, features, formula=formula, intercept=intercept, form=form)
+    if not matrix.terms:
+        raise JaxregError("the formula has no term but the intercept, so there is no race to run")
+    rows, given, intercept = matrix.rows, matrix.for_a_solver(matrix.rows), matrix.intercept
     solutions, seconds = {}, {}
     for name in SOLVERS:
         solutions[name], seconds[name] = _timed(name, given, ridge=ridge, intercept=intercept)
@@ -140,11 +189,13 @@ def compare(
         }
 
     figures = pd.DataFrame([describe(name) for name in SOLVERS])
-    terms = [f"{t} (coef)" if t in ("intercept", *figures) else t for t in design.terms]
+    terms = [f"{t} (coef)" if t in ("intercept", *figures) else t for t in matrix.terms]
     params = pd.DataFrame(
         [np.hstack(s.params) for s in solutions.values()], columns=["intercept", *terms]
     )
-    return params.join(figures).set_axis(pd.Index(SOLVERS, name="solver"))
+    table = params.join(figures).set_axis(pd.Index(SOLVERS, name="solver"))
+    table.attrs["notes"] = list(notes_on_the_table(matrix))
+    return table
 
 
 def _timed(solver: str, rows: Rows, **options: Any) -> tuple[Solution, float]:
@@ -209,5 +260,5 @@ def _split(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]
 
 def _whole(form: Format) -> Format:
     if form.stream:
-        raise JaxregError("stream works only with least_squares and classical errors")
+        raise JaxregError("stream works only with least_squares, classical errors and no formula")
     return replace(form, stream=False)

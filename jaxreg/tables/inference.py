@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps
 NEGLIGIBLE = 1e-8  # a share of a length that is put down to rounding; about the root of EPS
 ROUNDING_MARGIN = 30  # one row's rounding can be this many times the typical
+NESTING_TOLERANCE = 1e-4  # the sine of an angle; raw powers lose many digits to rounding
 BLOCK_CELLS = 2_000_000
 
 
@@ -31,6 +31,8 @@ class Inference:
     errors: str
     precision: np.ndarray  # the machine epsilon that each column of `[X, y]` came with
     loaded: Rows | None  # None if the file was streamed
+    clusters: np.ndarray | None  # each row's, numbered from 0
+    log_weights: float  # their sum
 
     @property
     def rows(self) -> Rows:
@@ -55,6 +57,21 @@ class Inference:
         return np.nan if self.ridge or count < 1 else count
 
     @property
+    def is_classical(self) -> bool:
+        return self.errors == "classical" and self.clusters is None
+
+    @property
+    def n_clusters(self) -> int:
+        return 0 if self.clusters is None else int(self.clusters.max()) + 1
+
+    @property
+    def test_degrees_of_freedom(self) -> float:
+        """Of t and F. Clustered errors are estimated from one sum for each cluster."""
+        if self.clusters is None or np.isnan(self.degrees_of_freedom):
+            return self.degrees_of_freedom
+        return self.n_clusters - 1 or np.nan
+
+    @property
     def variance(self) -> float:
         return float(self.solution.rss / self.degrees_of_freedom)
 
@@ -64,6 +81,25 @@ class Inference:
         if is_constant(spread, mean):
             return np.nan
         return float(1 - self.solution.rss / self.factor.total / spread / spread)
+
+    @property
+    def total_sum_of_squares(self) -> float:
+        return float(self.factor.total * self.factor.survey.spread[-1] ** 2)
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of normal errors with the variance RSS / n, divided by each row's weight."""
+        if np.isnan(self.variance) or self.exact or self.unsettled:
+            return np.nan
+        n = self.n_rows
+        return float(self.log_weights - n * (np.log(2 * np.pi * self.solution.rss / n) + 1)) / 2
+
+    @property
+    def vif(self) -> np.ndarray:
+        """The diagonal of the inverse of the columns' correlations."""
+        sizes = self.factor.survey.spread[:-1] * self.factor.frame.x_gain
+        is_blank = self.constant | self.collinear | bool(self.ridge)
+        return np.where(is_blank, np.nan, (self.factor.whiten**2).sum(1) * sizes**2)
 
     @property
     def exact(self) -> bool:
@@ -149,6 +185,52 @@ class Inference:
         return moved / (np.nan if self.exact else self.variance * self.solution.rank)
 
     @property
+    def studentised_residuals(self) -> np.ndarray:
+        """Each residual over its standard error, with the noise estimated from the other rows."""
+        df = self.degrees_of_freedom
+        if self.exact or not df > 1:
+            return np.full(self.n_rows, np.nan)
+        internal = self.residuals * np.sqrt(self.weights / self._unexplained_share / self.variance)
+        return internal * np.sqrt((df - 1) / np.maximum(df - internal**2, EPS * df))
+
+    @cached_property
+    def covariance_root(self) -> np.ndarray:
+        """R, with R'R the robust covariance of the whitened parameters: the scores' sandwich."""
+        n, df = self.n_rows, self.degrees_of_freedom
+        if self.clusters is not None:
+            sums = np.zeros((self.n_clusters, 1 + self.factor.whiten.shape[1]))
+            np.add.at(sums, self.clusters, self._scores)
+            inflation = self.n_clusters / self.test_degrees_of_freedom * (n - 1) / df
+            return np.linalg.qr(sums, mode="r") * inflation**0.5
+        share = self._unexplained_share
+        inflations = {"HC0": 1, "HC1": n / df, "HC2": 1 / share, "HC3": 1 / share**2}
+        roots = np.nan_to_num(inflations[self.errors] * np.ones(n)) ** 0.5
+        return np.asarray(np.linalg.qr(self._scores * roots[:, None], mode="r"))
+
+    def rests_on_one_row(self, directions: np.ndarray) -> np.ndarray:
+        """Whether each whitened direction needs the HC2 or HC3 term of a row of leverage 1: 0/0."""
+        if self.errors not in ("HC2", "HC3"):
+            return np.zeros(len(directions), bool)
+        lone_rows = self._whiten(self.rows.X[self.alone]) * self.weights[self.alone, None] ** 0.5
+        sizes = np.hypot.reduce(directions, axis=1)
+        return (abs(directions @ lone_rows.T) > NEGLIGIBLE * sizes[:, None]).any(1)
+
+    @property
+    def orthonormal_design(self) -> np.ndarray:
+        return self._whiten(self.rows.X) * self.weights[:, None] ** 0.5
+
+    def whitened_fit(self, without_mean: bool) -> np.ndarray:
+        """Where the mean does not matter, leaving it out keeps the digits of the rest."""
+        y = self.rows.y - self.factor.frame.y_mean[0] if without_mean else self.rows.y
+        return self.orthonormal_design.T @ (self.weights**0.5 * y)
+
+    def spans(self, other: "Inference") -> bool:
+        """Whether this model can fit all that another can, on the same rows."""
+        ours, theirs = self.orthonormal_design, other.orthonormal_design
+        outside = np.linalg.norm(theirs - ours @ (ours.T @ theirs), axis=0)
+        return bool((outside <= NESTING_TOLERANCE).all())
+
+    @property
     def weights(self) -> np.ndarray:
         return np.ones(self.n_rows) if self.rows.weights is None else self.rows.weights
 
@@ -187,17 +269,9 @@ class Inference:
     def _deviation(self, directions: np.ndarray) -> np.ndarray:
         """The standard error along each whitened direction."""
         size = np.hypot.reduce(directions, axis=1)
-        if self.errors == "classical" or np.isnan(self.variance):
+        if np.isnan(self.test_degrees_of_freedom):
+            return size * np.nan
+        if self.is_classical:
             return size * self.variance**0.5
-        share = self._unexplained_share
-        inflation = {
-            "HC0": np.ones_like(share),
-            "HC1": np.full_like(share, self.n_rows / self.degrees_of_freedom),
-            "HC2": 1 / share,
-            "HC3": 1 / share**2,
-        }[self.errors]
-        alone = np.isnan(inflation)
-        root: Any = np.linalg.qr(self._scores[~alone] * inflation[~alone, None] ** 0.5, mode="r")
-        pulls = directions @ self._whiten(self.rows.X[alone]).T * self.weights[alone] ** 0.5
-        rests_on_one = abs(pulls) > NEGLIGIBLE * size[:, None]
-        return np.where(rests_on_one.any(1), np.nan, np.hypot.reduce(directions @ root.T, axis=1))
+        robust = np.hypot.reduce(directions @ self.covariance_root.T, axis=1)
+        return np.where(self.rests_on_one_row(directions), np.nan, robust)

@@ -1,5 +1,6 @@
 """A fit with names on it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from scipy.special import stdtr, stdtrit
 
 from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
+from jaxreg.tables.hypotheses import overall_f_test
 from jaxreg.tables.inference import INTERCEPT, Inference
 from jaxreg.tables.new_rows import NewRows
 from jaxreg.tables.notes import notes_on_the_figures
@@ -27,6 +29,7 @@ class Model:
     missing_in: dict[str, int]  # how many of those each column lacked one in
     n_zero_weight: int
     left_out: dict[str, str]  # columns, and why
+    dates: list[str]  # the terms, and the target, that count days since 1970
     _inference: Inference
     _new_rows: NewRows
     _notes: list[str]  # on the table
@@ -67,6 +70,37 @@ class Model:
         return self._inference.variance**0.5
 
     @property
+    def f_statistic(self) -> float:
+        """For all coefficients being zero. Under robust or clustered errors it is Wald's."""
+        return overall_f_test(self._inference).statistic
+
+    @property
+    def f_p_value(self) -> float:
+        return overall_f_test(self._inference).p_value
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. The variance does not count as a parameter."""
+        return 2 * int(self.solution.rank) - 2 * self._inference.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        penalty = int(self.solution.rank) * math.log(self.n_rows)
+        return penalty - 2 * self._inference.log_likelihood
+
+    @property
+    def vif(self) -> pd.Series:
+        """Variance inflation factors: 1 / (1 - R²) of each term, fitted on the others."""
+        return pd.Series(self._inference.vif, self.coef.index, name="vif")
+
+    @property
+    def studentised_residuals(self) -> pd.Series:
+        """Each residual over its standard error, with the noise estimated from the other rows."""
+        values = self._inference.studentised_residuals
+        return pd.Series(values, self._index, name="studentised_residual")
+
+    @property
     def residuals(self) -> pd.Series:
         return pd.Series(self._inference.residuals, self._index, name="residual")
 
@@ -104,7 +138,7 @@ class Model:
         is_blank = inference.untestable | inference.exact | inference.unsettled
         t = coef / np.where(is_blank, np.nan, stderr)
         margin = self._t_quantile(level) * stderr
-        p = 2 * stdtr(inference.degrees_of_freedom, -abs(t))
+        p = 2 * stdtr(inference.test_degrees_of_freedom, -abs(t))
         columns = dict(coef=coef, stderr=stderr, t=t, p=p, lower=coef - margin, upper=coef + margin)
         table = pd.DataFrame(columns, [INTERCEPT, *self.coef.index])
         return table.iloc[0 if inference.has_intercept else 1 :]
@@ -148,6 +182,10 @@ class Model:
             "residual deviation": self.residual_sd,
             "degrees of freedom": inference.degrees_of_freedom,
             "RSS": self.rss,
+            "F" if inference.is_classical else "F (Wald)": self.f_statistic,
+            "p of F": self.f_p_value,
+            "AIC": self.aic,
+            "BIC": self.bic,
         }
         table = self.table(level).rename(
             columns=lambda c: f"{100 * level:g}% {c}" if c in ("lower", "upper") else c
@@ -171,4 +209,4 @@ class Model:
             raise JaxregError(f"level must be between 0 and 1, not {level}")
         if self._inference.unsettled:
             return np.nan
-        return stdtrit(self._inference.degrees_of_freedom, (1 + level) / 2)
+        return stdtrit(self._inference.test_degrees_of_freedom, (1 + level) / 2)

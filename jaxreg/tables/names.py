@@ -1,6 +1,7 @@
 """Users' names and levels: matching them, and showing them as nothing but text."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -55,6 +56,8 @@ def find_columns(wanted: Sequence[object], names: Sequence[str], hint: str = "")
                 if near
                 else f"the columns are {listed(names)}{hint}"
             )
+            if re.search(r"\w\(.+\)|\w ?[*:^~+]+ ?\w", name):
+                advice = f"a transform or an interaction needs the formula option; {advice}"
             raise JaxregError(f"there is no column {name!r}; {advice}")
         return found[0]
 

@@ -1,13 +1,14 @@
 """Read the rows to predict as the fitted ones were read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.encode import Column, encode
+from jaxreg.tables.encode import Column
 from jaxreg.tables.files.cells import Reading, numeric_codes
 from jaxreg.tables.files.opening import open_table
 from jaxreg.tables.files.survey import Survey
@@ -20,6 +21,7 @@ class NewRows:
     features: Sequence[Column]
     form: Format
     width: int  # of the fitted table
+    to_terms: Callable[..., np.ndarray]
 
     def encode(self, data: Any, options: dict[str, Any]) -> pd.DataFrame:
         """The terms of each row, with its index. Columns are matched by name."""
@@ -34,7 +36,7 @@ class NewRows:
             for old, i in zip(self.features, positions)
         ]
         values = [feature.read(chunk, table) for feature in features]
-        return pd.DataFrame(encode(features, values, table), chunk.index)
+        return pd.DataFrame(self.to_terms(features, values, table), chunk.index)
 
     def _form_with(self, options: dict[str, Any]) -> Format:
         if unknown := options.keys() - {field.name for field in fields(Format)}:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jaxreg.tables.design import Design
+from jaxreg.tables.hypotheses import overall_f_test
 from jaxreg.tables.inference import INTERCEPT, Inference
+from jaxreg.tables.matrix import Matrix
 from jaxreg.tables.names import counted, listed
 
 
-def notes_on_the_table(design: Design) -> Iterator[str]:
+def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
+    design = matrix.design
     tally, features = design.tally, design.features
     if tally.n_missing:
         counts = dict(tally.missing_in.most_common())
@@ -23,7 +25,9 @@ def notes_on_the_table(design: Design) -> Iterator[str]:
         yield f"Rows dropped as totals: {len(totals):,}, from {first}."
     for name, why in design.left_out.items():
         yield f"Left out {name!r}: {why}."
-    if bases := [f"{f.name}[{f.levels[0]}]" for f in features if f.has_base and f.levels]:
+    terms = set(matrix.terms)  # a formula has names of its own, and may choose another base
+    with_base = [f for f in features if f.has_base and f.levels and f.terms[0] in terms]
+    if bases := [f"{feature.name}[{feature.levels[0]}]" for feature in with_base]:
         yield f"Base levels: {listed(bases)}."
 
     readings = {column.name: column.reading for column in (design.target, *features)}
@@ -46,36 +50,47 @@ def notes_on_the_figures(inference: Inference, terms: pd.Index) -> Iterator[str]
     elif np.isnan(inference.degrees_of_freedom):
         yield "No degrees of freedom are left to estimate errors from."
     elif inference.loaded is not None and (count := inference.alone.sum()):
-        also = f", and what rests on one has no {inference.errors} error"
-        yield (
-            f"Rows that alone fix a parameter, with leverage 1: {count:,}. They have no influence "
-            f"or Cook's distance{also if inference.errors in ('HC2', 'HC3') else ''}."
+        note = (
+            f"Rows that alone fix a parameter, with leverage 1: {count:,}. They have no "
+            "studentised residual, influence or Cook's distance."
         )
+        if inference.errors in ("HC2", "HC3"):
+            note += f" What rests on one has no {inference.errors} error."
+        yield note
+    if inference.degrees_of_freedom == 1:
+        yield "One degree of freedom is too few for studentised residuals."
     if np.isnan(inference.r_squared):
         yield "The target is constant, so it has no R²."
     if inference.unsettled:
         yield (
-            "The solver stopped too far from the optimum for tests and intervals; lower rtol, "
-            "or use least_squares."
+            "The solver stopped too far from the optimum for tests, intervals and AIC; lower "
+            "rtol, or use least_squares."
         )
     if inference.exact:
-        yield "The fit is exact up to rounding, so it has no tests."
+        yield "The fit is exact up to rounding, so it has no tests, AIC or studentised residuals."
     elif inference.untestable.any():
         names = list(terms.insert(0, INTERCEPT)[inference.untestable])
         yield f"No test, as the rows that they rest on are fitted exactly: {listed(names)}."
-    if inference.errors != "classical":
+    is_explained = np.isnan(inference.variance) or inference.exact or inference.unsettled
+    if not is_explained and (why_not := overall_f_test(inference).why_not):
+        yield f"No F test: {why_not}."
+    if inference.n_clusters == 1:
+        yield "All rows are in one cluster, from which no error can be estimated."
+    elif inference.n_clusters:
+        yield f"Standard errors are clustered, in {inference.n_clusters:,} clusters."
+    elif inference.errors != "classical":
         yield f"Standard errors are robust ({inference.errors})."
 
 
 def _on_undetermined_terms(inference: Inference, terms: pd.Index) -> Iterator[str]:
     constant, collinear = list(terms[inference.constant]), list(terms[inference.collinear])
     if constant:
-        yield f"Constant, so given no effect and no standard error: {listed(constant)}."
+        yield f"Constant, so given no effect, no VIF and no standard error: {listed(constant)}."
     if collinear:
         units = "on standardised columns" if inference.is_tall else "in their own units"
         yield (
-            f"Collinear, so given no standard error: {listed(collinear)}. The solution is not "
-            f"unique; this one is the shortest {units}."
+            f"Collinear, so given no standard error: {listed(collinear)}. Nor have they a VIF. "
+            f"The solution is not unique; this one is the shortest {units}."
         )
     if (constant or collinear) and not inference.ridge:
         if inference.has_intercept and not inference.intercept_is_determined:

@@ -20,7 +20,8 @@ class Summary(str):
         title, notes = printable(title), [printable(note) for note in notes]
         cells = table.apply(lambda column: column.map(_FORMATS.get(column.name, _number)))
         cells = cells.rename(index=printable)
-        facts = [f"{name}: {_number(x)}" for name, x in figures.items() if not math.isnan(x)]
+        known = {name: x for name, x in figures.items() if not math.isnan(x)}
+        facts = [f"{name}: {_FORMATS.get(name, _number)(x)}" for name, x in known.items()]
         with pd.option_context("display.max_colwidth", None):
             parts = [title, cells.to_string(col_space=9), "\n".join(facts), "\n".join(notes)]
             grid = cells.to_html(border=0)
@@ -46,4 +47,8 @@ def _number(x: float, digits: int = 6) -> str:
     return "-" if math.isnan(x) else str(x) if isinstance(x, int) else f"{x + 0:.{digits}g}"
 
 
-_FORMATS = {"t": lambda t: _number(t, 4), "p": lambda p: "<1e-300" if p < 1e-300 else _number(p, 3)}
+def _p_value(p: float) -> str:
+    return "<1e-300" if p < 1e-300 else _number(p, 3)
+
+
+_FORMATS = {"t": lambda t: _number(t, 4), "p": _p_value, "p of F": _p_value}

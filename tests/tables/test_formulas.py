@@ -1,0 +1,145 @@
+import pickle
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+from jaxreg import JaxregError, compare, fit
+from tests.oracles import exact_fit, flat
+
+RNG = np.random.default_rng(0)
+A, B, C = RNG.uniform(1, 3, (3, 36))
+G, K = np.array([*"uvw"] * 12), np.arange(36) // 12
+Y = np.exp(A * B / 4 + C**2 / 9 + (G == "v") + RNG.normal(size=36) / 10)
+TABLE = pd.DataFrame({"a": A, "b": B, "c": C, "g": G, "k": K, "y": Y})
+RICH = "np.log(y) ~ a * b + poly(c, 2) + C(g, Treatment('w'))"
+RICH_COLUMNS = np.c_[A, B, A * B, C, C**2, G == "u", G == "v"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "columns", "terms"),
+    [
+        ("y ~ a * b", [A, B, A * B], ["a", "b", "a:b"]),
+        ("Y ~ log(A) + I(b**2)", [np.log(A), B**2], ["log(A)", "I(b ** 2)"]),
+        ("y ~ C(k)", [K == 1, K == 2], ["C(k)[T.1]", "C(k)[T.2]"]),
+        ("y ~ a:g", [A * (level == G) for level in "uvw"], ["a:g[u]", "a:g[v]", "a:g[w]"]),
+        ("y ~ . - G - k", [A, B, C], [*"abc"]),
+        ("y ~ I(g == 'u')", [G == "u"], ["I(g == 'u')"]),
+    ],
+)
+def test_terms(formula, columns, terms):
+    model = fit(TABLE, formula=formula)
+    assert list(model.coef.index) == terms
+    np.testing.assert_allclose(flat(model), exact_fit(np.column_stack(columns) * 1.0, Y))
+
+
+@pytest.mark.parametrize(
+    ("solver", "rtol"),
+    [
+        ("least_squares", 1e-12),
+        ("gradient_descent", 1e-6),
+        ("conjugate_gradient", 1e-6),
+        ("sgd", 1e-2),
+    ],
+)
+def test_every_solver_fits_and_predicts_with_the_fitted_transforms(solver, rtol):
+    model = fit(TABLE, formula=RICH, solver=solver)
+    expected = sm.OLS(np.log(Y), sm.add_constant(RICH_COLUMNS)).fit().fittedvalues
+    assert model.target == "np.log(y)"
+    new = TABLE[3:6].drop(columns=["y", "k"])
+    np.testing.assert_allclose(model.predict(new), expected[3:6], rtol=rtol)
+
+
+def test_compare_takes_a_formula():
+    table = compare(TABLE, formula="y ~ a * b")
+    expected = exact_fit(np.c_[A, B, A * B], Y)[-1]
+    np.testing.assert_allclose(table["a:b"].drop("sgd"), expected, rtol=1e-5)
+    assert set(table.status) == {"converged"}
+
+
+def test_the_intercept_can_be_left_out_or_left_alone():
+    for model in (fit(TABLE, formula="y ~ 0 + g"), fit(TABLE, formula="y ~ g", intercept=False)):
+        np.testing.assert_allclose(flat(model), [0, *TABLE.groupby("g").y.mean()])
+    model = fit(TABLE, formula="y ~ 1", weights="a", errors="HC1")
+    theirs = sm.WLS(Y, np.ones(36), A).fit(cov_type="HC1")
+    np.testing.assert_allclose(model.table().iloc[0, :2], [theirs.params[0], theirs.bse[0]])
+    np.testing.assert_allclose(model.predict(TABLE[:2]), [theirs.params[0]] * 2)
+    assert "No F test" in model.summary()
+
+
+def test_a_file_is_read_as_without_a_formula(saved):
+    table = TABLE.round(2).rename(columns={"a": "R&D spend", "b": "Solar.R", "c": "C"})
+    table["Solar.R"] = table["Solar.R"].map("{} kg".format).str.replace(".", ",")
+    table.loc[0, "C"] = -200
+    path = saved("Title\n" + table.assign(junk=[1, "x", *range(34)]).to_csv(sep=";", decimal=","))
+    model = fit(path, formula="y ~ log(`r&d spend`) + Solar.R + I(C**2)", missing=-200)
+    a, b, c, y = (column[1:].round(2) for column in (A, B, C, Y))
+    np.testing.assert_allclose(flat(model), exact_fit(np.c_[np.log(a), b, c**2], y))
+    assert model.missing_in == {"C": 1}
+    np.testing.assert_allclose(model.predict(path), [np.nan, *model.fitted])
+
+
+def test_a_fitted_formula_can_be_sent_to_another_process():
+    model = fit(TABLE, formula=RICH + " + bs(a, df=4) + scale(k)")
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict(TABLE), model.fitted)
+
+
+def test_names_and_cells_are_never_run(tmp_path):
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    table = pd.DataFrame({code: A, "g": [code, "I(1/0)"] * 18, "y": Y})
+    model = fit(table, formula="y ~ (.)**2")
+    assert list(model.coef.index)[:2] == [code, f"g[T.{code}]"]
+    np.testing.assert_allclose(model.predict(table), model.fitted)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("formula", "new", "words"),
+    [
+        ("y ~ a * g", {"g": "z"}, "level 'z' was not in the fitted rows"),
+        ("y ~ C(k)", {"k": 7}, "level that was not in the fitted rows.*7"),
+        ("y ~ log(a)", {"a": [-1, *A[1:]]}, r"log\(a\) is not finite in row 0, where 'a' is -1"),
+        ("y ~ I(a - a.mean())", {}, "depends on other rows"),
+    ],
+)
+def test_what_cannot_be_predicted_is_named(formula, new, words):
+    model = fit(TABLE, formula=formula)
+    with pytest.raises(JaxregError, match=words):
+        model.predict(TABLE.assign(**new))
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        ("y ~ log(k)", r"log\(k\) is not finite in row 0, where 'k' is 0"),
+        ("log(k) ~ a", r"log\(k\) is not finite in row 0"),
+        ("y ~ np.sqrt(a - 2)", r"is not finite in row 1, where 'a' is 1.5"),
+        ("y ~ log(aa)", "no column 'aa'; did you mean 'a'"),
+        ("y ~ . - aa", "no column 'aa'"),
+        ("y ~ lag2(a)", "lag2"),
+        ("y ~ a +", "in the formula"),
+        ("a + b", "one target"),
+        ("y + a ~ b", "one target"),
+        ("y ~ a | b", "one target"),
+        ("g ~ a", "must hold numbers"),
+        ("y ~ 0", "nothing to fit"),
+        ("y ~ C(g, Treatment('z'))", "z"),
+        ("y ~ C(a):C(b):C(c)", "46,656 levels"),
+    ],
+)
+def test_a_mistake_in_a_formula_is_named(formula, words):
+    with pytest.raises(JaxregError, match=words):
+        fit(TABLE, formula=formula)
+
+
+def test_the_way_to_a_formula_is_pointed_out(monkeypatch):
+    for name in ("log(y)", "a:b", "a^2"):
+        with pytest.raises(JaxregError, match="formula option"):
+            fit(TABLE, "c", [name])
+    with pytest.raises(JaxregError, match="give it alone"):
+        fit(TABLE, "y", formula="y ~ a")
+    monkeypatch.setitem(sys.modules, "formulaic", None)
+    with pytest.raises(JaxregError, match=r"\[formulas\]"):
+        fit(TABLE, formula="y ~ a")
