@@ -13,6 +13,12 @@ from jaxreg.errors import JaxregError
 from jaxreg.tables import Model
 from jaxreg.tables.names import printable
 
+JSON_FIGURES = [
+    *["target", "solver", "intercept", "coef", "intercept_stderr", "stderr", "rss"],
+    *["r_squared", "adjusted_r_squared", "residual_sd", "f_statistic", "f_p_value", "aic", "bic"],
+    *["vif", "n_rows", "n_missing", "missing_in", "left_out", "notes"],
+]
+
 
 def print_model(model: Model, predictions: Any, as_json: bool) -> None:
     if predictions is not None:
@@ -21,11 +27,7 @@ def print_model(model: Model, predictions: Any, as_json: bool) -> None:
             predictions = predictions.reset_index(drop=True)
         predictions.columns = ["prediction", *predictions.columns[1:]]
     if as_json:
-        figures = ["target", "solver", "intercept", "coef", "intercept_stderr", "stderr", "rss"]
-        figures += ["r_squared", "adjusted_r_squared", "residual_sd", "n_rows", "n_missing"]
-        figures += ["missing_in", "left_out", "notes"]
-        result = {name: getattr(model, name) for name in figures}
-        result |= {"steps": int(model.solution.steps), "rank": int(model.solution.rank)}
+        result = _as_json(model)
         if predictions is not None:
             result |= (
                 predictions.rename(columns={"prediction": "predictions"})
@@ -43,18 +45,30 @@ def print_model(model: Model, predictions: Any, as_json: bool) -> None:
         predictions.to_csv(sys.stdout, index_label="row", lineterminator="\n")
 
 
+def _as_json(model: Model) -> dict[str, Any]:
+    result = {name: getattr(model, name) for name in JSON_FIGURES}
+    result |= {"steps": int(model.solution.steps), "rank": int(model.solution.rank)}
+    table = model.table()
+    table["interval"] = table[["lower", "upper"]].to_numpy().tolist()
+    has_intercept = len(table) > len(model.coef)
+    for name in ("t", "p", "interval"):
+        result[f"intercept_{name}"] = table[name].iloc[0] if has_intercept else None
+        result[name] = table[name].iloc[int(has_intercept) :]
+    return result
+
+
 def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
     terms = table.columns[1 : table.columns.get_loc("excess_rss")]
+    notes = table.attrs["notes"]
     if as_json:
-        rows = table.iterrows()
-        _print_json({name: {**row.drop(terms), "coef": row[terms]} for name, row in rows})
-    else:
-        short = table.assign(
-            excess_rss=table.excess_rss.map("{:.2g}".format),
-            seconds=table.seconds.map("{:.2g}".format),
-        )
-        cells = short.T.map(lambda x: f"{x:.8g}" if isinstance(x, float) else str(x))
-        print(cells.rename(index=printable).rename_axis(columns=None).to_string())
+        rows = table.astype(object).iterrows()
+        _print_json({n: {**r.drop(terms), "coef": r[terms], "notes": notes} for n, r in rows})
+        return
+    formats = {"excess_rss": "{:.2g}", "steps": "{:,}", "seconds": "{:.2g}", "status": "{}"}
+    cells = table.apply(lambda column: column.map(formats.get(column.name, "{:.8g}").format))
+    print(cells.T.rename(index=printable).rename_axis(columns=None).to_string())
+    if notes:
+        print("", *map(printable, notes), sep="\n")
 
 
 def _print_json(result: dict[str, Any]) -> None:
@@ -72,11 +86,17 @@ def plot_model(model: Model, path: Path) -> None:
     figure = new_figure((10, 7.5))
     first, *others = figure.subplots(2, 2).flat
     observed = (model.fitted + model.residuals).rename(model.target)
+    line: dict[str, Any]
     if len(model.coef) == 1:
-        jaxreg.plot.lines(model.design.iloc[:, 0], observed, {model.solver: model}, ax=first)
+        x, line = model.design.iloc[:, 0], {model.solver: model}
     else:
-        fitted = model.fitted.rename(f"fitted {model.target}")
-        jaxreg.plot.lines(fitted, observed, {"observed = fitted": jaxreg.Params(0, [1])}, ax=first)
+        x, line = model.fitted, {"observed = fitted": jaxreg.Params(0, [1])}
+    jaxreg.plot.lines(x, observed, line, ax=first)
+    if x.name == model.target:
+        jaxreg.plot.style.label(first, f"fitted {model.target}", model.target)
+    for axis, name in ((first.xaxis, x.name), (first.yaxis, model.target)):
+        if name in model.dates:
+            jaxreg.plot.style.show_dates(axis)
     jaxreg.plot.diagnostics(model, axes=others)
     save(figure, path)
 
@@ -86,7 +106,7 @@ def plot_comparison(table: pd.DataFrame, path: Path) -> None:
     panels = {"excess_rss": "RSS above the minimum", "steps": "steps", "seconds": "seconds"}
     for ax, (column, label) in zip(figure.subplots(1, 3, sharey=True), panels.items()):
         bars = ax.barh(table.index[::-1], table[column][::-1], color=jaxreg.plot.style.COLOURS[0])
-        ax.bar_label(bars, fmt="%.3g", padding=3)
+        ax.bar_label(bars, fmt="{:,.0f}" if column == "steps" else "%.3g", padding=3)
         ax.set_xlabel(label)
         ax.margins(x=0.4)
         ax.locator_params(axis="x", nbins=4)

@@ -5,9 +5,10 @@ a label to a `Solution` with a history, or to an array of iterates: a row each, 
 """
 
 from jaxreg.plot.animation import animate
-from jaxreg.plot.data import diagnostics, lines
+from jaxreg.plot.data import lines
 from jaxreg.plot.landscape import contours, surface
 from jaxreg.plot.progress import convergence, step_size_sweep
+from jaxreg.plot.residuals import diagnostics
 from jaxreg.plot.ridges import ridge_path
 
 __all__ = [

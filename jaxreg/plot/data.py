@@ -1,19 +1,19 @@
 """The data, with what was fitted to them."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from scipy.special import ndtri
+from matplotlib.axis import Axis
 
 from jaxreg.arrays import ArrayLike
 from jaxreg.loss import Params, predict
 from jaxreg.plot import style
 from jaxreg.plot.paths import line_path
-from jaxreg.tables import Model
+from jaxreg.tables.files.dates import days
 
 
 def lines(
@@ -22,11 +22,11 @@ def lines(
     """A scatter with fitted lines.
 
     A fit is anything with an `intercept` and one `coef`, or an array of iterates, of which the
-    last is drawn.
+    last is drawn. Dates count as days since 1970, as they do for `fit`.
     """
     ax = style.axes_or_new(ax)
     style.label(ax, getattr(x, "name", None) or "x", getattr(y, "name", None) or "y")
-    shown = style.line_data(x, y)
+    shown = style.line_data(_in_days(x, ax.xaxis), _in_days(y, ax.yaxis))
     shown = shown.take(style.thinned(len(shown.y)))
     ax.scatter(shown.X[:, 0], shown.y, s=16, color="0.45", alpha=0.8, linewidths=0)
     ax.margins(0.06, 0.12)
@@ -40,35 +40,15 @@ def lines(
     return ax
 
 
+def _in_days(values: Any, axis: Axis) -> Any:
+    if getattr(getattr(values, "dtype", None), "kind", "") != "M":
+        return values
+    style.show_dates(axis)
+    counted = days(pd.Series(values))
+    return counted if isinstance(values, pd.Series) else counted.to_numpy()
+
+
 def _line_of(fit: Any) -> Params:
     if hasattr(fit, "intercept"):
         return Params(np.asarray(fit.intercept), np.asarray(fit.coef))
     return Params(*line_path(fit).iterates[-1])
-
-
-def diagnostics(model: Model, *, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
-    """Residuals against fitted values, against a normal distribution, and against leverage.
-
-    Each residual is multiplied by the root of its row's weight, which gives all one variance.
-    """
-    if axes is None:
-        axes = plt.subplots(1, 3, figsize=(11, 3.5), layout="constrained")[1]
-    residuals, n = (model.residuals * model.weights**0.5).to_numpy(), model.n_rows
-    kind = "residual" if (model.weights == 1).all() else "weighted residual"
-    quantiles, residual = ndtri((np.arange(n) + 0.5) / n), f"{kind} of {model.target}"
-    panels = [
-        (model.fitted.to_numpy(), residuals, f"fitted {model.target}"),
-        (quantiles, np.sort(residuals), "normal quantile"),
-        (model.leverage.to_numpy(), residuals, "leverage"),
-    ]
-    for ax, (x, y, name) in zip(axes, panels):
-        # Thinning must not lose the outliers, which are what these plots are for.
-        shown = np.r_[np.arange(n)[style.thinned(n)], np.argsort(x)[-50:], np.argsort(abs(y))[-50:]]
-        shown = np.unique(shown)
-        ax.scatter(x[shown], y[shown], s=16, color=style.COLOURS[0], alpha=0.8, linewidths=0)
-        reference = residuals.mean() + residuals.std() * x if x is quantiles else 0 * x
-        ends = [x.argmin(), x.argmax()]
-        ax.plot(x[ends], reference[ends], color="0.45", linewidth=1)
-        ax.locator_params(axis="x", nbins=5)
-        style.label(ax, name, residual)
-    return axes

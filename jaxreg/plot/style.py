@@ -8,6 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from jaxreg.arrays import ArrayLike
 from jaxreg.engine.inputs import numpy_rows
@@ -28,6 +30,13 @@ def label(ax: Axes, x: object, y: object) -> None:
     """Users' names are text: a pair of dollar signs must not turn into mathematics."""
     ax.set_xlabel(printable(x), parse_math=False)
     ax.set_ylabel(printable(y), parse_math=False)
+
+
+def show_dates(axis: Axis) -> None:
+    """Label an axis that counts days since 1970, as matplotlib's own dates do."""
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def legend(ax: Axes, entries: Mapping[str, Artist], **options: Any) -> None:

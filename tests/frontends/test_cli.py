@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from jaxreg import explore
+from jaxreg import explore, fit
 from jaxreg.cli import app
 from jaxreg.tables.progress import progress_bar
 from tests.oracles import CASES, CASES_FOLDER, ROOT
@@ -59,6 +60,31 @@ def test_fit_prints_json(options, rtol):
         [EXPECTED["rss"], EXPECTED["r2"]], rel=rtol
     )
     assert result["n_rows"] == 18
+
+
+def test_json_has_the_tests_and_intervals_of_a_formula_with_clusters():
+    command = ["fit", CATEGORIES, "--formula", "y ~ x + I(x**2)", "--cluster", "region", "--json"]
+    result = strict_json(run(*command).stdout)
+    model = fit(CATEGORIES, formula="y ~ x + I(x**2)", cluster="region")
+    table = model.table()
+    for name in ("t", "p"):
+        assert [result[f"intercept_{name}"], *result[name].values()] == table[name].tolist()
+    intervals = [result["intercept_interval"], *result["interval"].values()]
+    assert intervals == table[["lower", "upper"]].to_numpy().tolist()
+    assert (result["f_p_value"], result["aic"]) == (model.f_p_value, model.aic)
+    assert run("fit", CATEGORIES).exit_code == 2
+
+
+def test_compare_prints_whole_steps_and_the_notes():
+    out = run("compare", CATEGORIES, "-t", "y").stdout
+    assert re.search(r"^steps( +[\d,]+){4}$", out, re.MULTILINE)
+    assert "Base levels: 'region[APAC]'." in out
+
+
+def test_the_plot_of_a_fit_on_dates_shows_dates(tmp_path):
+    (path := tmp_path / "a.csv").write_text("day,y\n2020-01-01,1\n2022-01-01,4\n2025-01-01,5\n")
+    run("fit", path, "-t", "y", "--plot", tmp_path / "a.svg")
+    assert "<!-- 2023 -->" in (tmp_path / "a.svg").read_text()
 
 
 def test_undefined_figures_are_null_in_json():

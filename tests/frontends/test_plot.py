@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from jaxreg import (
     JaxregError,
@@ -109,6 +110,54 @@ def test_diagnostics_of_a_weighted_fit_show_weighted_residuals():
     expected = (table.y - np.polyval(line, table.x)) * table.w**0.5
     np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 1], expected)
     assert "weighted" in ax.get_ylabel()
+
+
+def influential():
+    x = np.r_[np.linspace(0, 1, 20), 3]
+    y = x + np.cos(40 * x) / 5 - 2 * (x == 3)
+    return fit(pd.DataFrame({"x": x, "y": y}, [*range(20), "$odd\\one$"]), "y")
+
+
+def test_diagnostics_label_the_most_influential_rows_as_text():
+    model = influential()
+    for ax in plot.diagnostics(model):
+        names = [text.get_text() for text in ax.texts]
+        assert names == [str(row) for row in model.cooks_distance.nlargest(3).index]
+        ax.figure.canvas.draw()
+    assert names[0] == "$odd\\one$"
+
+
+def test_a_row_on_a_contour_has_that_cooks_distance(monkeypatch):
+    model = influential()
+    monkeypatch.setattr("jaxreg.plot.residuals.COOKS_CONTOURS", [model.cooks_distance.iloc[-1]])
+    ax = plot.diagnostics(model)[2]
+    height = np.interp(model.leverage.iloc[-1], *ax.lines[-1].get_data())
+    assert height == pytest.approx(model.studentised_residuals.iloc[-1], rel=1e-2)
+    np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 1], model.studentised_residuals)
+
+
+def test_the_smoother_is_that_of_statsmodels():
+    x = np.random.default_rng(0).normal(size=45)
+    model = fit(pd.DataFrame({"x": x, "y": np.exp(x)}), "y")
+    expected = lowess(model.residuals, model.fitted, frac=2 / 3, it=0)
+    np.testing.assert_allclose(plot.diagnostics(model)[0].lines[-1].get_xydata(), expected)
+
+
+@pytest.mark.parametrize("options", [{"ridge": 1}, {"formula": "y ~ 1"}, {"formula": "y ~ C(x)"}])
+def test_diagnostics_draw_every_row_of_a_degenerate_fit(options):
+    table = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, 3, 2, 9]})
+    model = fit(table, None if "formula" in options else "y", **options)
+    for ax in plot.diagnostics(model):
+        assert np.isfinite(ax.collections[0].get_offsets()).all(axis=1).sum() == 4
+
+
+def test_an_axis_of_dates_shows_dates():
+    table = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=5, freq="YS"), "y": range(5)})
+    ax = plot.lines(table.day, table.y, {"fit": fit(table, "y")})
+    for each in (ax, plot.diagnostics(fit(table, "day"))[0]):
+        each.figure.canvas.draw()
+        assert "2022" in [label.get_text() for label in each.get_xticklabels()]
+    assert np.interp(18993, *ax.lines[0].get_data()) == pytest.approx(2, abs=0.01)  # 2022-01-01
 
 
 def test_the_animation_saves_as_a_gif_and_plays_in_a_notebook(runs, tmp_path):
