@@ -65,12 +65,14 @@ def _scatter(ax: Axes, x: pd.Series, y: pd.Series, labelled: list[int]) -> None:
     ax.scatter(across, up, s=16, color=style.COLOURS[0], alpha=0.8, linewidths=0)
     ax.margins(0.08)
     middle = np.mean(ax.get_xlim())
-    for row in labelled:
+    ax.plot(*points[labelled].T, "o", color="0.2", fillstyle="none", markeredgewidth=0.7)
+    for place, row in enumerate(sorted(labelled, key=lambda row: points[row, 1])):
+        lift = 9 * (place - (len(labelled) - 1) / 2)  # so that close rows' labels stay apart
         side = -1 if points[row, 0] > middle else 1
         ax.annotate(
             printable(y.index[row])[:24],
             points[row],
-            xytext=(4 * side, 0),
+            xytext=(6 * side, lift),
             textcoords="offset points",
             ha="left" if side > 0 else "right",
             va="center",
