@@ -48,6 +48,7 @@ Totals = Annotated[str | None, _reading("For rows that seem to hold totals: keep
 Header = Annotated[
     bool | None, _reading('With no header, the columns are "column 1", "column 2" and so on.')
 ]
+RowNames = Annotated[bool | None, _reading("Each row starts with a name that has no header.")]
 Encoding = Annotated[str | None, _reading("The text encoding, if not UTF-8.")]
 Separator = Annotated[str | None, _reading("The character between cells.")]
 Decimal = Annotated[str | None, _reading("The decimal mark: a point or a comma.")]
@@ -123,6 +124,7 @@ def fit(
     missing: Missing = None,
     totals: Totals = None,
     header: Header = None,
+    row_names: RowNames = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -168,6 +170,7 @@ def compare(
     missing: Missing = None,
     totals: Totals = None,
     header: Header = None,
+    row_names: RowNames = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -203,6 +206,7 @@ def explore(
     missing: Missing = None,
     totals: Totals = None,
     header: Header = None,
+    row_names: RowNames = None,
     encoding: Encoding = None,
     separator: Separator = None,
     decimal: Decimal = None,

@@ -50,13 +50,15 @@ class Column:
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
         """Each level's place, by its exact spelling and, if that is unambiguous, by a loose one."""
         exact = {level: i for i, level in enumerate(self.levels)}
-        loose = {loosely(level): i for level, i in exact.items()}
+        loose = {_loosely(level): i for level, i in exact.items()}
         return exact, loose if len(loose) == len(exact) else {}
 
     def codes(self, text: pd.Series, table: Table) -> np.ndarray:
         """Each cell's place among the levels, or -1 if it is missing."""
         exact, loose = self._places
-        found = {cell: exact.get(cell, loose.get(loosely(cell))) for cell in text.dropna().unique()}
+        found = {
+            cell: exact.get(cell, loose.get(_loosely(cell))) for cell in text.dropna().unique()
+        }
         for cell, code in found.items():
             if code is None and cell not in MISSING:
                 raise JaxregError(
@@ -65,6 +67,10 @@ class Column:
                     "get no prediction for it, declare it in the missing option"
                 )
         return text.map(found).astype(float).fillna(-1).to_numpy(int)
+
+
+def _loosely(level: str) -> str:
+    return loosely(level).removesuffix(".0")
 
 
 def encode(features: Sequence[Column], values: Sequence[pd.Series], table: Table) -> np.ndarray:

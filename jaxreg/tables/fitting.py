@@ -66,8 +66,8 @@ def fit(
     `formula`, such as "np.log(y) ~ a * b", stands in for the target and the features. `errors` is
     "classical" or "HC0" to "HC3", and `cluster` names the groups whose errors may be correlated.
     `options` are the solver's own, or say how to read the table: `exclude`, `missing`, `totals`,
-    `categorical`, `header`, `encoding`, `separator`, `decimal`, `date_format`, `sheet` and
-    `stream`.
+    `categorical`, `header`, `row_names`, `encoding`, `separator`, `decimal`, `date_format`,
+    `sheet` and `stream`.
 
     >>> fit(pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}), "y").coef.to_dict()
     {'x': 2.0}

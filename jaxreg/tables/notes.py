@@ -37,7 +37,7 @@ def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
     if dates := [name for name, reading in readings.items() if reading.kind == "date"]:
         yield f"Counted in days since 1970: {listed(dates)}."
     if times := [name for name, reading in readings.items() if reading.kind == "time"]:
-        yield f"Read as hours and minutes, and counted in hours: {listed(times)}."
+        yield f"Counted in hours, or in minutes if written as m:ss: {listed(times)}."
 
 
 def notes_on_the_figures(inference: Inference, terms: pd.Index) -> Iterator[str]:

@@ -51,6 +51,10 @@ def table_with(cells):
         ([30122023, 2012024], DAYS[::2], {"date_format": "%d%m%Y"}),
         (["2023_12_30", "2024_01_02"], DAYS[::2], {"date_format": "%Y_%m_%d"}),
         (["30/12/2023", "02/01/2024"], DAYS[::2], {"date_format": "%Y%m%d"}),
+        (["12/30/2023 12:00:00 AM", "01/02/2024 12:00:00 AM"], DAYS[::2], {}),
+        (["12/30/2023 6:00 PM", "1/2/2024 6:00 PM"], [19721.75, 19724.75], {}),
+        (["30DEC2023", "02JAN2024"], DAYS[::2], {}),
+        (np.float16([1.5, -99, 2]), [1.5, 2], {"missing": -99}),
         # These only resemble dates.
         *(
             (numbers, numbers, {})
@@ -58,6 +62,7 @@ def table_with(cells):
                 [20100000, 20230512, 19875431, 20456789],
                 [*range(20230001, 20230200)],
                 [*range(1011901, 1011950)],
+                [*range(202301, 202315)],
                 [199000, 201000, 205000],
                 [1701010100, 1701010400, 1701010700],
             )
@@ -103,6 +108,13 @@ def test_what_is_neither_number_nor_text_has_levels_only_on_request(cells):
     with pytest.raises(JaxregError, match="neither real numbers"):
         fit(table, "y", ["x"])
     assert len(fit(table, "y", categorical="x").coef) == 2
+
+
+def test_a_level_or_a_code_is_the_same_with_a_decimal_zero(saved):
+    path = saved("g,y\n1.0,1\n2.0,3\n99.0,7\n")
+    model = fit(path, "y", categorical="g", missing=99)
+    assert model.n_rows == 2
+    assert model.predict(pd.DataFrame({"g": [2.0]})).tolist() == pytest.approx([3])
 
 
 def test_a_few_codes_that_end_alike_are_levels():

@@ -138,6 +138,8 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (csv(sep=" ").replace("Oslo", "", 1), "line 2 has 3 cells for 4 columns"),
         (CLEAN + "1,Oslo,2024-01-01,1\n" * 100 + "1,2,3,4,5,6,7\n", "line 109 has more cells"),
         ("name\tx\tPrice\na\t1\t2\t3\nb\t2\t3\t5\n", "line 2 has more cells"),
+        ("week;Price\n1;10;3\n2;20;1\n", "line 2 has more cells"),
+        ('"name","x","Price"\n"a",2,5,1\n"b",4,9,0\n', "line 2 has more cells"),
         ("x,Price\n1,2,5\n2,3,5\n3,4,7\n", "line 2 has more cells"),
         (csv(TABLE.assign(Size=["unknown"] * 5 + ["1", "2"])), r"'Size', row 0 .*'unknown'"),
         (
@@ -207,14 +209,22 @@ def test_a_first_row_of_data_is_never_the_header(tmp_path, suffix, target):
 
 def test_years_and_names_that_start_with_a_number_are_a_header(saved):
     assert fit(saved("2019,2020\n1,3\n2,5\n"), "2020").coef["2019"] == pytest.approx(2)
+    assert fit(saved("100m,400m\n1,3\n2,5\n"), "400m").coef["100m"] == pytest.approx(2)
     assert fit(saved("5 yr,y\n1,3\n2,5\n"), "y").coef["5 yr"] == pytest.approx(2)
     with pytest.raises(JaxregError, match="header"):
         fit(saved("2019,2020\n2001,2003\n2002,2005\n"), "2020")
 
 
-def test_new_rows_with_no_header_have_all_the_columns_or_the_features_alone(saved):
-    model = fit(saved("Runs\n3,1,0\n15,2,1\n7,3,0\n19,4,1\n"), "column 1", header=False)
-    for text in ("0,5,1\n", ",5,1\n", "5,1\n"):
+def test_a_value_in_an_unnamed_column_stays_there(saved):
+    model = fit(saved("x\t\ty\n1\t\t5\n2\t\t7\n3\t70\t\n4\t\t11\n"), "y")
+    assert (model.coef["x"], model.n_missing) == (pytest.approx(2), 1)
+
+
+@pytest.mark.parametrize("mark", [",", " "])
+def test_new_rows_with_no_header_have_all_the_columns_or_the_features_alone(saved, mark):
+    path = saved("Runs\n3,1,0\n15,2,1\n7,3,0\n19,4,1\n".replace(",", mark))
+    model = fit(path, "column 1", header=False)
+    for text in ("0,5,1\n", ",5,1\n", "5,1\n", "0 5 1\n", "5 1\n"):
         assert model.predict(saved(text)).tolist() == pytest.approx([21])
     assert model.predict(model.design).tolist() == pytest.approx([3, 15, 7, 19])
     with pytest.raises(JaxregError, match="3 columns, or its 2 features"):

@@ -21,6 +21,7 @@ def with_subtotals(first, second):
     return [TABLE[:10], total(first, EXACT[:10]), TABLE[10:], total(second, EXACT[10:])]
 
 
+STATISTICS = ["Average", "Min", "Max", "Count"]
 LAYOUTS = {
     "rounded": [TABLE, total("Sum")],
     "rounded to tens": [TABLE, total("Alle Läden", digits=-1)],
@@ -31,6 +32,8 @@ LAYOUTS = {
     "of the features alone": [TABLE, total("Overall", y=100)],
     "that do not add up": [TABLE, total("TOTAL:", x=50, y=100, z=0)],
     "above an average": [TABLE, total("Sum"), total("Average", EXACT / 24)],
+    "above an average, unlabelled": [TABLE, total(""), total("", EXACT / 24)],
+    "above statistics": [TABLE, total("Total"), *(total(w, EXACT[:1]) for w in STATISTICS)],
     "of groups": with_subtotals("Subtotal", "Subtotal"),
     "of groups and of all": [*with_subtotals("East Total", "West Total"), total("Grand Total")],
     "labelled among numbers": [TABLE, total("", x="Total")],
@@ -69,6 +72,7 @@ ORDINARY = {
     "an outlier": TABLE.assign(y=[*TABLE.y[:-1], 1e5]),
     "a level called total": TABLE.assign(shop=["direct", "total"] * 12),
     "a level called average": TABLE.assign(shop=["good", "poor", "average"] * 8),
+    "a man": TABLE.replace("shop 23", "Max"),
     "a film": TABLE.replace("shop 23", "Total Recall"),
     "indicators": pd.DataFrame({"a": [1, 1, *[0] * 22], "b": [1, 0, 1, *[0] * 21], "y": TABLE.y}),
 }

@@ -38,6 +38,18 @@ CASES = {
     "day or month": (csv(x=dates("%d/%m/%Y")), [{"date_format": "%d/%m/%Y"}]),
     "short years": (csv(x=dates("%d.%m.%y")), [{"date_format": "%d.%m.%y"}]),
     "dates and times": (csv(x=dates("%d/%m/%Y 10:30")), [{"date_format": "%d/%m/%Y %H:%M"}]),
+    "short years, with names": (csv(x=dates("%d-%b-%y")), [{"date_format": "%d-%b-%y"}]),
+    "afternoons": (csv(x=dates("%m/%d/%Y 2:00 PM")), [{"date_format": "%m/%d/%Y %I:%M %p"}]),
+    "row names": (
+        LINE.rename(index="car {}".format).to_csv(sep="\t", index_label=False),
+        [{"row_names": True}],
+    ),
+    "thousands with no zeros": (
+        "x\ty\n850\t1700\n990\t1980\n1.234\t2468\n",
+        [{"decimal": ","}],
+    ),
+    "thousands of euros": ("x\ty\n850 €\t1700\n990 €\t1980\n1.234 €\t2468\n", [{"decimal": ","}]),
+    "fuel": ("x\ty\n1,500 €\t3\n2,500 €\t5\n", [{"decimal": ","}]),
     "two kinds of date": (
         csv(x=dates("%d/%m/%Y"), b=["13.01.2020", "15.01.2020"] * 4, c=["18.00.00"] * 7 + ["NA"]),
         [{"date_format": "%d/%m/%Y"}],
@@ -72,7 +84,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_advice_leads_to_the_right_fit(saved, case):
     text, ways_out = CASES[case]
-    path = saved(text, encoding="cp1251")
+    path = saved(text, encoding=ways_out[0].get("encoding", "utf-8"))
     with pytest.raises(JaxregError) as refusal:
         fit(path, "y")
     for options in ways_out:

@@ -36,5 +36,8 @@ def _holds_code(cells: pd.Series, codes: list[str]) -> pd.Series:
         return pd.to_datetime(cells, utc=True).isin(dates)
     if kind == "number" and cells.dtype.kind != "m":
         numbers = pd.Series(numeric_codes(codes), dtype=float)
-        return cells.isin(numbers.astype(cells.dtype) if cells.dtype.kind == "f" else numbers)
-    return as_text(cells).isin(codes)
+        as_stored = numbers.astype(cells.dtype) if cells.dtype.kind == "f" else numbers
+        return cells.astype(float).isin(as_stored.astype(float))
+    whole = [f"{number:.0f}" for number in numeric_codes(codes) if number.is_integer()]
+    with_zeros = [code + zeros for code in whole for zeros in ("", ".0", ".00", ",0", ",00")]
+    return as_text(cells).isin([*codes, *with_zeros])

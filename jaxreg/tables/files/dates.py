@@ -65,6 +65,12 @@ def compact_formats(text: pd.Series) -> list[str]:
     # Numbers that differ only in their last four digits are not one day of many years.
     has_days_first = text.str[:-4].nunique() >= MIN_DISTINCT
     formats = [each for each in COMPACT_FORMATS if each.startswith("%Y") or has_days_first]
+    # Within one year, or with a 13, 202301 and the like may as well count weeks.
+    if (
+        text.str[:4].nunique() == 1
+        or text.str.fullmatch(f"{_YEAR}(?:1[3-9]|[2-4][0-9]|5[0-3])").any()
+    ):
+        formats.remove("%Y%m")
     return [each for each in formats if fits_format(text, each, LIKELY_YEARS)]
 
 
@@ -79,7 +85,10 @@ def find_date_format(text: pd.Series, given: str | None, column: str) -> str:
     """The one that reads most of these cells. A table's other dates may be written otherwise."""
     with warnings.catch_warnings(action="ignore"):  # pandas warns when a guess swaps day and month
         guesses = [guess_datetime_format(c, first) for c in text[:20] for first in (False, True)]
-    formats = [f for f in guesses if f and "%Y" in f and not re.match("%Y.?%d|%Y$", f)]
+    guesses += [each for cell in text[:20] for each in _spellings(cell)]
+    formats = [
+        f for f in dict.fromkeys(guesses) if f and "%Y" in f and not re.match("%Y.?%d|%Y$", f)
+    ]
     formats += [f.replace("%B", "%b") for f in formats]  # May is spelled alike in both
     formats = compact_formats(text) or [ISO, *formats]
     parsed = pd.DataFrame({each: parse_dates(text, each) for each in formats})
@@ -92,19 +101,33 @@ def find_date_format(text: pd.Series, given: str | None, column: str) -> str:
         example = text[unclear.idxmax()]
         raise JaxregError(
             f"column {column!r}: the date {example!r} could be read in more than one way; set "
-            f"the date_format option, such as {_example_formats(example)}"
+            f"the date_format option, such as {' or '.join(map(repr, _spellings(example)))}"
         )
     return best.columns[0]
 
 
-def _example_formats(cell: str) -> str:
-    """With the cell's own marks, so that the advice can be followed as it stands."""
-    found = re.fullmatch(r"\d\d?([-/.]?)\d\d?\1(\d{4}|\d\d)( \d\d?:\d\d(:\d\d)?)?", cell)
-    if not found:
-        return "%d-%b-%y or %Y-%m-%d %H:%M"
-    mark, year = found[1], "%Y" if len(found[2]) == 4 else "%y"
-    time = " %H:%M:%S" if found[4] else " %H:%M" if found[3] else ""
-    return f"'%d{mark}%m{mark}{year}{time}' or '%m{mark}%d{mark}{year}{time}'"
+def _spellings(cell: str) -> list[str]:
+    """Formats with the cell's own marks, for the day first and for the month first."""
+    found = re.fullmatch(r"(?i)(.*?)([ T]+)\d\d?([:.])\d\d(\3\d\d)?(?:( ?)([ap]m))?", cell)
+    date, time = cell, ""
+    if found and re.search(r"\d.*\d", found[1]):
+        date, gap, mark, seconds, space, half = found.groups()
+        fields = ["%I" if half else "%H", "%M", *(["%S"] if seconds else [])]
+        time = gap + mark.join(fields) + (f"{space}%p" if half else "")
+    date = re.sub("[^\\W\\d]{3,}", lambda name: "%b" if len(name[0]) == 3 else "%B", date)
+    date = re.sub(r"\d{4}(?!\d)", "%Y", date)
+    pieces = re.split(r"\d\d?", date)
+    formats = []
+    for order in ("dmy", "mdy"):
+        lacking = [
+            f"%{each}" for each in order if f"%{each}" not in date.lower().replace("%b", "%m")
+        ]
+        if len(lacking) >= len(pieces):  # such as Jan-20
+            lacking = [each for each in lacking if each != "%d"][: len(pieces) - 1]
+        formats.append("".join(p + f for p, f in zip(pieces, [*lacking, *[""] * len(pieces)])))
+    if "%" in cell or date.lower().count("%b") > 1 or date.count("%Y") > 1:
+        return ["%d/%m/%y"]  # no format has a field twice
+    return list(dict.fromkeys(each + time for each in formats))
 
 
 def clock_fields(text: pd.Series) -> pd.DataFrame:

@@ -73,6 +73,9 @@ def _looks_like_data(names: list[str], body: list[list[str]]) -> bool:
         usual = max(shapes, key=shapes.__getitem__, default="text")
         if usual != "text" and shape_of(name) not in (usual, "missing"):
             return False
+        has_unit = [bool(re.search("[a-df-z]", cell.lower())) for cell in (name, *cells)]
+        if usual == "number" == shape_of(name) and has_unit[0] and not any(has_unit[1:]):
+            return False  # such as 100m
     return True
 
 

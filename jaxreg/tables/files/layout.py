@@ -45,8 +45,10 @@ def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]
 
 
 def find_layout(lines: list[str], wanted: Sequence[object], form: Format) -> Layout:
+    wanted = () if form.header is False else wanted  # any split has a "column 1"
+
     def layout_by(separator: str) -> Layout:
-        return _layout(lines, separator, wanted, form.header)
+        return _layout(lines, separator, wanted, form)
 
     def names_found(layout: Layout) -> int:
         return len(set(map(loosely, wanted)) & set(map(loosely, layout.header.names)))
@@ -63,19 +65,19 @@ def find_layout(lines: list[str], wanted: Sequence[object], form: Format) -> Lay
     return max(candidates, key=lambda layout: (_share_that_fits(layout), names_found(layout)))
 
 
-def _layout(
-    lines: list[str], separator: str, wanted: Sequence[object], has_header: bool | None
-) -> Layout:
+def _layout(lines: list[str], separator: str, wanted: Sequence[object], form: Format) -> Layout:
     rows = list(split(lines, separator))
     ends, head = [0, *(end for end, _ in rows)], [cells for _, cells in rows]
-    header = find_header(head, wanted, has_header)
+    header = find_header(head, wanted, form.header)
     names, body = header.names, head[header.first_row :]
     first_line = ends[header.first_row] + 1
     extra = usual_width(body) - len(names)
     if extra == -1 and separator in BLANKS and names[0] == COMMENT:  # as from NumPy's savetxt
         names = names[1:]
-    if extra == 1 and _has_row_names(lines[first_line - 2 :], body, separator):
-        names = ["", *names]
+    if extra == 1:
+        is_from_r = _has_row_names(lines[first_line - 2 :], body, separator)
+        if is_from_r if form.row_names is None else form.row_names:
+            names = ["", *names]
     return Layout(separator, header._replace(names=names), head, first_line)
 
 
@@ -83,11 +85,13 @@ def _has_row_names(lines: list[str], body: list[list[str]], separator: str) -> b
     """R writes no name over its row names. It quotes them, unless told not to."""
     rows = [row for row in body if any(row)]
     labels = [row[0] for row in rows]
-    if len(set(labels)) < len(labels) or not any(row[-1] for row in rows):
+    if len(set(labels)) < len(labels) or not all(row[-1] for row in rows):
         return False
     are_quoted = all(line.startswith('"') for line in lines if line.strip())
     are_counted = any(labels == [str(i + start) for i in range(len(labels))] for start in (0, 1))
-    return are_quoted or (are_counted and separator != ",")
+    return (
+        (are_quoted or are_counted) if separator in (SPACES, "\t") else are_quoted and are_counted
+    )
 
 
 def _given_separator(given: str) -> str:
@@ -126,7 +130,7 @@ def _share_that_fits(layout: Layout) -> float:
         if len(row) <= named[-1] or any(row[len(names) :]):
             return False
         unnamed = [cell for name, cell in zip(names[1 : named[-1]], row[1:]) if not name]
-        is_shifted = any(unnamed) and not all(row[i] for i in named)
+        is_shifted = any(unnamed) and row[-1] and not all(row[i] for i in named)
         return not is_shifted and not any(map(_holds_several_numbers, row))
 
     body = layout.body

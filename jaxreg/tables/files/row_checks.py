@@ -83,7 +83,8 @@ class RowChecks:
         mark = "a space" if self.layout.separator in BLANKS else repr(self.layout.separator)
         raise JaxregError(
             f"line {line} has more cells than the table's {self.width} columns; name each "
-            f"column, and quote any cell that holds {mark}"
+            f"column, and quote any cell that holds {mark}. If each row starts with a name that "
+            "has no header, as from R, set the row_names option"
         )
 
     def _refuse_quote(self, line: int) -> NoReturn:

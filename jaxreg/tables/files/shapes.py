@@ -35,5 +35,13 @@ def shape_of(cell: str) -> str:
 
 
 def hints_at_thousands(cells: Collection[str]) -> bool:
-    """Whether 1.200 stands beside 850: whoever wrote decimals so would have written 1.2."""
-    return all(any(re.fullmatch(p, c) for c in cells) for p in (r"-?\d+", r"-?[1-9]\d{0,2}\.\d\d0"))
+    """Whether 1.200 stands beside 850: whoever wrote decimals so would have written 1.2.
+
+    So does 1.234 beside several such numbers, if no cell has another count of decimals.
+    """
+    whole = {cell for cell in cells if re.fullmatch(r"-?\d+", cell)}
+    pointed = [cell for cell in cells if "." in cell]
+    grouped = [cell for cell in pointed if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)]
+    if whole and any(cell.endswith("0") for cell in grouped):
+        return True
+    return 0 < len(grouped) == len(pointed) and sum(len(cell) == 3 for cell in whole) > 1

@@ -1,5 +1,6 @@
 """Decide how to read each column, from one pass over the whole table."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -73,7 +74,9 @@ class Survey:
             written = "," if "," in cell else "."
             usual = set() if self.table.separator == ";" or hints_at_thousands(text) else {"."}
             marks = self._decimal_marks or usual
-            if len(marks) == 1 and is_money(evidence.unit):  # which seldom has three decimals
+            # Money seldom has three decimals. Where commas are decimal, it takes evidence.
+            is_clear = self._decimal_marks or not re.search("€|EUR|kr", evidence.unit)
+            if len(marks) == 1 and is_money(evidence.unit) and is_clear:
                 return Reading("number", decimal=min(marks), grouped=True)
             if marks != {written}:
                 raise JaxregError(

@@ -20,6 +20,7 @@ class Format:
     encoding: str = "utf-8-sig"
     separator: str | None = None
     header: bool | None = None
+    row_names: bool | None = None
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
@@ -32,6 +33,7 @@ class Format:
     def __post_init__(self) -> None:
         choices = {
             "header": (True, False),
+            "row_names": (True, False),
             "decimal": (".", ","),
             "totals": ("keep", "drop"),
         }

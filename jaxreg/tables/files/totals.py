@@ -1,5 +1,6 @@
 """Find rows of totals, which would otherwise be fitted as huge outliers."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -17,6 +18,7 @@ _SUMS = (
 _AVERAGES = "average|avg|mean|median"
 _SURE_LABEL = f"(?:{_SUMS}|{_AVERAGES})[:.]?"
 LABEL = f"{_SURE_LABEL}|all|overall|world|.+ (?:sub)?total|(?:sub)?total .+"  # in lower case
+_STATISTICS = "min(?:imum)?|max(?:imum)?|count|n|sd|st(?:d|d?[. ]*dev)[.]?|variance|range"
 
 ROUNDING = 0.03  # by how much a total may differ from the sum of rounded values, as a share
 LARGEST_PART = 0.4  # of such a total; each of 1, 2, 4, 8, ... is nearly the sum of those before
@@ -44,6 +46,8 @@ class TotalsFinder:
         self.suspects: dict[int, tuple[Row, np.ndarray]] = {}
         self.labelled: list[tuple[Row, str]] = []
         self.certain: list[Row] = []
+        self.statistics: list[Row] = []  # which may be data: Max is also a name
+        self.last: tuple[Row, np.ndarray] | None = None
 
     def add(self, chunk: pd.DataFrame, columns: Sequence[np.ndarray]) -> None:
         has_target = ~np.isnan(columns[0])
@@ -52,9 +56,16 @@ class TotalsFinder:
         def row(i: Any) -> Row:
             return Row(self.seen + i, chunk.index[i], ranks[i])
 
+        def with_values(i: Any) -> tuple[Row, np.ndarray]:
+            return row(i), np.array([column[i] for column in columns])
+
         self.certain += map(row, _labels([chunk[position] for position in self.others]))
-        labels = _labels([chunk.index.to_series(), *(chunk[position] for position in self.text)])
+        words = _labels([chunk.index.to_series(), *(chunk[position] for position in self.text)])
+        labels = {i: word for i, word in words.items() if re.fullmatch(LABEL, word)}
         self.labelled += [(row(i), label) for i, label in labels.items()]
+        self.statistics += [row(i) for i in words if i not in labels]
+        if has_target.any():
+            self.last = with_values(ranks.argmax())
         averages = [i for i, label in labels.items() if re.match(_AVERAGES, label)]
         for j, column in enumerate(columns if len(chunk) else ()):
             values = np.where(np.isfinite(column), column, 0)
@@ -65,7 +76,7 @@ class TotalsFinder:
             sizes = abs(values)
             i = sizes.argmax()
             if j < SEARCHED_COLUMNS and sizes[i] > self.two_largest[j, 1]:
-                self.suspects[j] = row(i), np.array([each[i] for each in columns])
+                self.suspects[j] = with_values(i)
             largest, sizes[i] = sizes[i], 0
             self.two_largest[j] = sorted([*self.two_largest[j], largest, sizes.max()])[-2:]
         self.seen += len(chunk)
@@ -73,22 +84,40 @@ class TotalsFinder:
 
     def rows(self) -> list[Row]:
         """One with no target is dropped anyway, so it is listed only if it cannot be read."""
-        found = [row for row, values in self.suspects.values() if self._adds_up(row, values)]
+        found = [row for suspect in self.suspects.values() for row in self._by_sums(*suspect)]
         if self._labelled_rows_add_up():
             found += [row for row, _ in self.labelled]
-        elif self.is_file or found:  # in a DataFrame, a label alone is likelier to be data
-            uses = Counter(label for _, label in self.labelled)
-            sure = [row for row, label in self.labelled if uses[label] == 1 and _is_sure(label)]
-            found += filter(self._is_at_an_end, sure)
+        if self.is_file or found:  # in a DataFrame, a label alone is likelier to be data
+            found += self._by_labels()
         with_target = [row for row in found if row.rank >= 0]
         return sorted({row.position: row for row in [*with_target, *self.certain]}.values())
+
+    def _by_labels(self) -> list[Row]:
+        """Rows at either end that alone have a sure label, with any block of statistics there."""
+        uses = Counter(label for _, label in self.labelled)
+        sure = [row for row, label in self.labelled if uses[label] == 1 and _is_sure(label)]
+        by_rank = {row.rank: row for row in [*sure, *self.statistics]}
+        ranks = itertools.takewhile(by_rank.__contains__, reversed(range(self.with_target)))
+        block = [by_rank[rank] for rank in ranks]
+        at_an_end = list(filter(self._is_at_an_end, sure))
+        return [*at_an_end, *block] if any(row in sure for row in block) else at_an_end
+
+    def _by_sums(self, row: Row, values: np.ndarray) -> list[Row]:
+        """The row if it is the sum of the others, and the last too if that is their average."""
+        if self._adds_up(row, values, others=self.sums - values):
+            return [row]
+        if self.last is None:
+            return []
+        last, averages = self.last
+        is_average = _is_near(values, averages * (self.with_target - 2), ROUNDING)[0]
+        others = self.sums - values - averages
+        return [row, last] if is_average and self._adds_up(row, values, others) else []
 
     def _is_at_an_end(self, row: Row) -> bool:
         return row.rank == 0 or row.rank >= self.with_target - FOOT
 
-    def _adds_up(self, row: Row, values: np.ndarray) -> bool:
-        """Whether one row is the sum of the others, whatever its label."""
-        others, sizes, runner_up = self.sums - values, abs(values), self.two_largest[:, 0]
+    def _adds_up(self, row: Row, values: np.ndarray, others: np.ndarray) -> bool:
+        sizes, runner_up = abs(values), self.two_largest[:, 0]
         has_rows = self.counts >= (MIN_NAMED_ROWS if self.text else MIN_ROWS)
         near = has_rows & _is_near(values, others, ROUNDING)
         stands_out = near & (runner_up < LARGEST_PART * sizes)
@@ -113,7 +142,8 @@ def _labels(columns: list[pd.Series]) -> dict[int, str]:
     for cells in columns:
         if kind_of_dtype(cells) in (None, "text"):
             distinct = cells.drop_duplicates()
-            labels = distinct[as_text(distinct).str.lower().str.fullmatch(LABEL).to_numpy(bool)]
+            is_label = as_text(distinct).str.lower().str.fullmatch(f"(?:{LABEL}|{_STATISTICS})")
+            labels = distinct[is_label.to_numpy(bool)]
             if len(labels):
                 rows = np.flatnonzero(cells.isin(labels))
                 found |= zip(rows.tolist(), as_text(cells.iloc[rows]).str.lower())
