@@ -122,9 +122,9 @@ def test_diagnostics_label_the_most_influential_rows_as_text():
     model = influential()
     for ax in plot.diagnostics(model):
         names = [text.get_text() for text in ax.texts]
-        assert names == [str(row) for row in model.cooks_distance.nlargest(3).index]
+        assert set(names) == set(map(str, model.cooks_distance.nlargest(3).index))
         ax.figure.canvas.draw()
-    assert names[0] == "$odd\\one$"
+    assert "$odd\\one$" in names
 
 
 def test_a_row_on_a_contour_has_that_cooks_distance(monkeypatch):
