@@ -15,8 +15,8 @@ import jaxreg
 from jaxreg import Params, Solution
 from jaxreg.cli import demo_figures
 from jaxreg.linalg.rows import Rows
+from jaxreg.tables.comparing import excess_rss
 from jaxreg.tables.files.table import Format
-from jaxreg.tables.fitting import excess_rss
 from jaxreg.tables.matrix import load_columns
 from jaxreg.tables.names import printable
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.hypotheses import added_directions, f_test
+from jaxreg.tables.hypotheses import added_directions, are_nested, f_test
 from jaxreg.tables.model import Model
 
 
@@ -41,7 +41,7 @@ def anova(*models: Model) -> pd.DataFrame:
     table["ss_diff"] = table.rss.shift() - table.rss
     tests, notes = [(np.nan, np.nan)], []
     for number, (smaller, larger) in enumerate(pairwise(inferences), start=1):
-        if not larger.spans(smaller):
+        if not are_nested(smaller, larger):
             raise JaxregError(
                 f"model {number} cannot fit all that model {number - 1} can, so they are not "
                 "nested; list them from the smallest to the largest, or compare their aic"

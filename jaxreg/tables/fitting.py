@@ -1,7 +1,6 @@
-"""Fit a table by one solver, or by all."""
+"""Fit a table by one solver."""
 
 import inspect
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -19,10 +18,9 @@ from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.factorise import factorise
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
-from jaxreg.loss import Params, rss
+from jaxreg.loss import Params
 from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least_squares, sgd
 from jaxreg.solvers.least_squares import solve as closed_form
-from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes
 from jaxreg.tables.columns import Roles, open_columns
 from jaxreg.tables.design import Design
 from jaxreg.tables.files.table import Format
@@ -43,7 +41,6 @@ SOLVERS: dict[str, Callable[..., Solution]] = {
     "sgd": sgd,
     "conjugate_gradient": conjugate_gradient,
 }
-COMPARED_SGD_STEPS = 1_000_000  # a second or two; on few rows its default is 20 times as many
 
 
 def fit(
@@ -77,9 +74,9 @@ def fit(
     check_choice("errors", errors, ERRORS)
     if cluster is not None and errors not in ("classical", "HC1"):
         raise JaxregError(f"clustered errors are robust already, and cannot also be {errors}")
-    form, options = _split(options, solver)
+    form, options = split_options(options, solver)
     if (solver, errors) != ("least_squares", "classical") or formula or cluster is not None:
-        form = _whole(form)
+        form = unstreamed(form)
     roles = Roles(target=target, weights=weights, cluster=cluster)
     matrix = open_matrix(data, roles, features, formula=formula, intercept=intercept, form=form)
 
@@ -152,65 +149,6 @@ def _without_the_stand_in(solution: Solution, factor: Factor) -> tuple[Solution,
     return solution._replace(params=Params(solution.intercept, none)), factor
 
 
-def compare(
-    data: Any,
-    target: str | None = None,
-    features: Sequence[str] | None = None,
-    *,
-    formula: str | None = None,
-    weights: str | pd.Series | None = None,
-    ridge: float = 0.0,
-    intercept: bool = True,
-    **options: Any,
-) -> pd.DataFrame:
-    """Run each solver with its defaults, but SGD for a million steps at most.
-
-    The arguments are those of `fit`. A solver's row has its intercept and coefficients,
-    `excess_rss` above the minimum (with any ridge penalty), `steps`, `seconds` once compiled, and
-    `status`. `.attrs["notes"]` says what was done to the table.
-    """
-    form, _ = _split(options, "least_squares")
-    roles, form = Roles(target=target, weights=weights), _whole(form)
-    matrix = open_matrix(data, roles, features, formula=formula, intercept=intercept, form=form)
-    if not matrix.terms:
-        raise JaxregError("the formula has no term but the intercept, so there is no race to run")
-    rows, given, intercept = matrix.rows, matrix.for_a_solver(matrix.rows), matrix.intercept
-    solutions, seconds = {}, {}
-    for name in SOLVERS:
-        solutions[name], seconds[name] = _timed(name, given, ridge=ridge, intercept=intercept)
-
-    def describe(name: str) -> dict[str, Any]:
-        solution = solutions[name]
-        return {
-            "excess_rss": excess_rss(solution, solutions["least_squares"], rows, ridge),
-            "steps": int(solution.steps),
-            "seconds": seconds[name],
-            "status": solution.status.name.lower(),
-        }
-
-    figures = pd.DataFrame([describe(name) for name in SOLVERS])
-    terms = [f"{t} (coef)" if t in ("intercept", *figures) else t for t in matrix.terms]
-    params = pd.DataFrame(
-        [np.hstack(s.params) for s in solutions.values()], columns=["intercept", *terms]
-    )
-    table = params.join(figures).set_axis(pd.Index(SOLVERS, name="solver"))
-    table.attrs["notes"] = list(notes_on_the_table(matrix))
-    return table
-
-
-def _timed(solver: str, rows: Rows, **options: Any) -> tuple[Solution, float]:
-    if solver != "least_squares":
-        options["throw"] = False
-        limit = "max_passes" if solver == "sgd" else "max_steps"
-        solve(solver, rows, **options, **{limit: 0})  # this compiles it
-    if solver == "sgd":
-        n = len(rows.y)
-        steps_in_a_pass = min(n, 2 * DEFAULT_BATCHES)  # at most, until the default is the lower
-        options["max_passes"] = min(default_max_passes(n), COMPARED_SGD_STEPS // steps_in_a_pass)
-    start = time.perf_counter()
-    return solve(solver, rows, **options), time.perf_counter() - start
-
-
 def solve(solver: str, rows: Rows, **options: Any) -> Solution:
     """Run a solver by name. SGD takes a `seed`, 0 by default, in place of its key."""
     if solver == "sgd":
@@ -239,14 +177,7 @@ def _accurate_factor(rows: Rows, terms: Terms) -> Factor:
     return factorise(rows.with_y_in_columns(), terms, accurate=True)
 
 
-def excess_rss(solution: Solution, best: Solution, rows: Rows, ridge: float = 0.0) -> float:
-    """How far the objective is above its minimum, without subtracting two nearly equal sums."""
-    level, slopes = solution.intercept - best.intercept, solution.coef - best.coef
-    gap = rss(Params(level, slopes), rows.X, np.zeros_like(rows.y), rows.weights)
-    return float(gap + ridge * slopes @ slopes)
-
-
-def _split(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]]:
+def split_options(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]]:
     """Tell the options for reading from those for the solver."""
     reading = {field.name for field in fields(Format)}
     # Inference assumes a fit that converged, on the RSS.
@@ -258,7 +189,7 @@ def _split(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]
     return form, {name: options[name] for name in solving & options.keys()}
 
 
-def _whole(form: Format) -> Format:
+def unstreamed(form: Format) -> Format:
     if form.stream:
         raise JaxregError("stream works only with least_squares, classical errors and no formula")
     return replace(form, stream=False)

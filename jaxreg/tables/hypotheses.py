@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from jaxreg.tables.inference import NEGLIGIBLE, Inference
+from jaxreg.tables.inference import Inference
+from jaxreg.tables.whitening import NEGLIGIBLE
+
+NESTING_TOLERANCE = 1e-4  # the sine of an angle; raw powers lose many digits to rounding
 
 
 class FTest(NamedTuple):
@@ -26,6 +29,13 @@ def overall_f_test(inference: Inference) -> FTest:
     return f_test(inference, np.pad(spanned, ((0, 0), (1, 0))).T)
 
 
+def are_nested(smaller: Inference, larger: Inference) -> bool:
+    """Whether, on the same rows, the larger model can fit all that the smaller can."""
+    inner, outer = smaller.orthonormal_design, larger.orthonormal_design
+    outside = np.linalg.norm(inner - outer @ (outer.T @ inner), axis=0)
+    return bool((outside <= NESTING_TOLERANCE).all())
+
+
 def added_directions(smaller: Inference, larger: Inference, within: Inference) -> np.ndarray:
     """What `larger` has and `smaller` lacks, as orthonormal columns in those of `within`."""
     projectors = []
@@ -41,7 +51,10 @@ def f_test(inference: Inference, directions: np.ndarray) -> FTest:
     count = directions.shape[1]
     if why_not := _why_not(inference, count):
         return FTest(why_not=why_not)
-    fit = directions.T @ inference.whitened_fit(without_mean=not directions[0].round(8).any())
+    y = inference.rows.y
+    if (abs(directions[0]) < NEGLIGIBLE).all():  # the mean has no part, and would only cost digits
+        y = y - inference.factor.frame.y_mean[0]
+    fit = (inference.weights**0.5 * y) @ inference.orthonormal_design @ directions
     if inference.is_classical:
         return _result(fit @ fit / count / inference.variance, count, inference)
     if inference.rests_on_one_row(directions.T).any():

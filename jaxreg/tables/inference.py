@@ -10,20 +10,17 @@ from jaxreg.errors import JaxregError
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import is_constant
+from jaxreg.tables.whitening import NEGLIGIBLE, Whitening
 
 INTERCEPT = "(intercept)"
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps
-NEGLIGIBLE = 1e-8  # a share of a length that is put down to rounding; about the root of EPS
-ROUNDING_MARGIN = 30  # one row's rounding can be this many times the typical
-NESTING_TOLERANCE = 1e-4  # the sine of an angle; raw powers lose many digits to rounding
+FULL_LEVERAGE = 1 - 1e-10
 BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Inference:
-    """It works in whitened coordinates, where the weighted design `[1, X]` is orthonormal."""
-
     solution: Solution
     factor: Factor
     n_rows: int
@@ -42,13 +39,17 @@ class Inference:
             )
         return self.loaded
 
+    @cached_property
+    def whiten(self) -> Whitening:
+        return Whitening(self.factor, self.precision[:-1])
+
     @property
     def has_intercept(self) -> bool:
-        return bool(self.factor.frame.intercept_gain)
+        return self.whiten.has_intercept
 
     @property
     def is_tall(self) -> bool:
-        return self.n_rows > len(self.constant)
+        return self.n_rows > len(self.whiten.constant)
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -98,7 +99,7 @@ class Inference:
     def vif(self) -> np.ndarray:
         """The diagonal of the inverse of the columns' correlations."""
         sizes = self.factor.survey.spread[:-1] * self.factor.frame.x_gain
-        is_blank = self.constant | self.collinear | bool(self.ridge)
+        is_blank = self.whiten.constant | self.whiten.collinear | bool(self.ridge)
         return np.where(is_blank, np.nan, (self.factor.whiten**2).sum(1) * sizes**2)
 
     @property
@@ -122,43 +123,21 @@ class Inference:
         return bool((self._scores.sum(0) ** 2).sum() > self.variance / 9)
 
     @cached_property
-    def constant(self) -> np.ndarray:
-        frame = self.factor.frame  # with a ridge, even a constant column has a gain
-        return (frame.x_gain == 0) | is_constant(self.factor.survey.spread[:-1], frame.x_mean)
-
-    @cached_property
-    def collinear(self) -> np.ndarray:
-        """The columns whose coefficients can trade against others without changing the fit."""
-        free = (self.factor.basis**2).sum(1) < 1 - 1e-12
-        not_unique = self.solution.rank < len(free) + self.has_intercept
-        return np.asarray(free & ~self.constant & not_unique)
-
-    @cached_property
     def stderr(self) -> np.ndarray:
         """Of the intercept and the coefficients."""
-        known = np.r_[self.intercept_is_determined, ~self.constant & ~self.collinear]
-        return np.where(known, self._deviation(self._to_params), np.nan)
+        known = np.r_[
+            self.whiten.intercept_is_determined, ~self.whiten.constant & ~self.whiten.collinear
+        ]
+        return np.where(known, self._deviation(self.whiten.to_params), np.nan)
 
     @property
     def untestable(self) -> np.ndarray:
         """The parameters whose standard error is made of rounding, as a robust one can be."""
         row_size = np.sqrt(self.factor.total / self.n_rows) * self._rounding
-        return self.stderr <= row_size * np.hypot.reduce(self._to_params, axis=1)
-
-    @property
-    def intercept_is_determined(self) -> bool:
-        at_zero = np.zeros((1, len(self.constant)))
-        return self.has_intercept and bool(self._agree_on(at_zero)[0])
-
-    def is_determined(self, X: np.ndarray) -> np.ndarray:
-        """Whether the data fix each new row's fitted value."""
-        constants = self.factor.frame.x_mean[self.constant]
-        rtol = ROUNDING_MARGIN * self.precision[:-1][self.constant] + 1e-12
-        as_fitted = abs(X[:, self.constant] - constants) <= rtol * abs(constants)
-        return self._agree_on(X) & as_fitted.all(1)
+        return self.stderr <= row_size * np.hypot.reduce(self.whiten.to_params, axis=1)
 
     def fitted_stderr(self, X: np.ndarray) -> np.ndarray:
-        return np.where(self.is_determined(X), self._deviation(self._whiten(X)), np.nan)
+        return np.where(self.whiten.is_determined(X), self._deviation(self.whiten(X)), np.nan)
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -167,17 +146,17 @@ class Inference:
     @cached_property
     def leverage(self) -> np.ndarray:
         blocks = np.array_split(self.rows.X, self.rows.X.size // BLOCK_CELLS + 1)
-        return self.weights * np.concatenate([(self._whiten(X) ** 2).sum(1) for X in blocks])
+        return self.weights * np.concatenate([(self.whiten(X) ** 2).sum(1) for X in blocks])
 
     @property
     def alone(self) -> np.ndarray:
         """The rows that alone fix a parameter, and so cannot be left out."""
-        return self.leverage >= 1 - 1e-10
+        return self.leverage >= FULL_LEVERAGE
 
     @property
     def influence(self) -> np.ndarray:
         """For each row, the parameters less what they would be without it."""
-        return self._scores / self._unexplained_share[:, None] @ self._to_params.T
+        return self._scores / self._unexplained_share[:, None] @ self.whiten.to_params.T
 
     @property
     def cooks_distance(self) -> np.ndarray:
@@ -211,24 +190,13 @@ class Inference:
         """Whether each whitened direction needs the HC2 or HC3 term of a row of leverage 1: 0/0."""
         if self.errors not in ("HC2", "HC3"):
             return np.zeros(len(directions), bool)
-        lone_rows = self._whiten(self.rows.X[self.alone]) * self.weights[self.alone, None] ** 0.5
+        lone_rows = self.whiten(self.rows.X[self.alone]) * self.weights[self.alone, None] ** 0.5
         sizes = np.hypot.reduce(directions, axis=1)
         return (abs(directions @ lone_rows.T) > NEGLIGIBLE * sizes[:, None]).any(1)
 
     @property
     def orthonormal_design(self) -> np.ndarray:
-        return self._whiten(self.rows.X) * self.weights[:, None] ** 0.5
-
-    def whitened_fit(self, without_mean: bool) -> np.ndarray:
-        """Where the mean does not matter, leaving it out keeps the digits of the rest."""
-        y = self.rows.y - self.factor.frame.y_mean[0] if without_mean else self.rows.y
-        return self.orthonormal_design.T @ (self.weights**0.5 * y)
-
-    def spans(self, other: "Inference") -> bool:
-        """Whether this model can fit all that another can, on the same rows."""
-        ours, theirs = self.orthonormal_design, other.orthonormal_design
-        outside = np.linalg.norm(theirs - ours @ (ours.T @ theirs), axis=0)
-        return bool((outside <= NESTING_TOLERANCE).all())
+        return self.whiten(self.rows.X) * self.weights[:, None] ** 0.5
 
     @property
     def weights(self) -> np.ndarray:
@@ -236,35 +204,11 @@ class Inference:
 
     @property
     def _scores(self) -> np.ndarray:
-        return (self.weights * self.residuals)[:, None] * self._whiten(self.rows.X)
+        return (self.weights * self.residuals)[:, None] * self.whiten(self.rows.X)
 
     @property
     def _unexplained_share(self) -> np.ndarray:
         return np.where(self.alone, np.nan, 1 - self.leverage)
-
-    def _standardise(self, X: np.ndarray) -> np.ndarray:
-        return (
-            X - self.factor.survey.origin[:-1] - self.factor.survey.offset[:-1]
-        ) * self.factor.frame.x_gain
-
-    def _whiten(self, X: np.ndarray) -> np.ndarray:
-        ones = np.full(len(X), float(self.has_intercept))
-        return np.c_[ones, self._standardise(X) @ self.factor.whiten] / self.factor.total**0.5
-
-    @cached_property
-    def _to_params(self) -> np.ndarray:
-        """The intercept is the fitted value at zero, and a coefficient that value's slope."""
-        slopes = self.factor.frame.x_gain[:, None] * self.factor.whiten / self.factor.total**0.5
-        return np.vstack(
-            [self._whiten(np.zeros((1, len(slopes)))), np.pad(slopes, ((0, 0), (1, 0)))]
-        )
-
-    def _agree_on(self, X: np.ndarray) -> np.ndarray:
-        """Whether all the solutions agree on each row's fitted value."""
-        z, basis = self._standardise(X)[:, self.collinear], self.factor.basis[self.collinear]
-        outside = np.linalg.norm(z - z @ basis @ basis.T, axis=1)
-        noise = np.linalg.norm(self.factor.survey.noise[self.collinear])
-        return outside <= (NEGLIGIBLE + ROUNDING_MARGIN * noise) * (1 + np.linalg.norm(z, axis=1))
 
     def _deviation(self, directions: np.ndarray) -> np.ndarray:
         """The standard error along each whitened direction."""

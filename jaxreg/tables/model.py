@@ -157,7 +157,7 @@ class Model:
         X, inference = self._new_rows.encode(new_rows, form), self._inference
         line = (self.intercept + X @ self.solution.coef).rename(self.target)
         if inference.is_tall and not inference.ridge:  # else the chosen solution is the model
-            line = line.where(inference.is_determined(X.to_numpy()))
+            line = line.where(inference.whiten.is_determined(X.to_numpy()))
         if interval is None:
             return line
         own_noise = self.residual_sd if interval == "prediction" else 0

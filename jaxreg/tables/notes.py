@@ -83,7 +83,8 @@ def notes_on_the_figures(inference: Inference, terms: pd.Index) -> Iterator[str]
 
 
 def _on_undetermined_terms(inference: Inference, terms: pd.Index) -> Iterator[str]:
-    constant, collinear = list(terms[inference.constant]), list(terms[inference.collinear])
+    constant = list(terms[inference.whiten.constant])
+    collinear = list(terms[inference.whiten.collinear])
     if constant:
         yield f"Constant, so given no effect, no VIF and no standard error: {listed(constant)}."
     if collinear:
@@ -93,7 +94,7 @@ def _on_undetermined_terms(inference: Inference, terms: pd.Index) -> Iterator[st
             f"The solution is not unique; this one is the shortest {units}."
         )
     if (constant or collinear) and not inference.ridge:
-        if inference.has_intercept and not inference.intercept_is_determined:
+        if inference.has_intercept and not inference.whiten.intercept_is_determined:
             yield "The intercept can trade against those, so it has no standard error either."
         if inference.is_tall:
             yield "A new row that breaks their pattern gets no prediction."
