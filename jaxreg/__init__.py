@@ -1,4 +1,4 @@
-"""Linear regression in JAX: one loss, three solvers, one answer."""
+"""Linear regression in JAX: one loss, four solvers, one answer."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -69,7 +69,7 @@ def about(
         bool, Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Linear regression in JAX: one loss, three solvers, one answer."""
+    """Linear regression in JAX: one loss, four solvers, one answer."""
 
 
 @app.command()

@@ -108,9 +108,11 @@ def choose_batches(
     size = min(as_count("batch_size", size, least=1), n)
     per_pass = math.ceil(n / size)
     if not padded:
-        return Minibatches(key, sampling, n, size, per_pass, room=None)
+        return Minibatches(key, sampling, n=n, size=size, per_pass=per_pass, room=None)
     room = 1 << (size - 1).bit_length()
-    return Minibatches(key, sampling, np.int32(n), np.int32(size), np.int32(per_pass), room)
+    return Minibatches(
+        key, sampling, n=np.int32(n), size=np.int32(size), per_pass=np.int32(per_pass), room=room
+    )
 
 
 def _if_running(run: Run, one_pass: Callable[[Run], Run]) -> Run:

@@ -153,7 +153,15 @@ def admit(
         origin = (zero if x_origin is None else x_origin, zero if y_origin is None else y_origin)
     rows = Rows(X, y, None if given.weights is None else _cast(given.weights, dtype, on_host))
     epsilons = precision.column_precision(dtypes, X.shape[1], dtype)
-    return Data(given, rows, origin, epsilons, valid, on_host, transformed)
+    return Data(
+        given=given,
+        rows=rows,
+        origin=origin,
+        precision=epsilons,
+        valid=valid,
+        on_host=on_host,
+        transformed=transformed,
+    )
 
 
 def _is_float(leaf: Any) -> bool:

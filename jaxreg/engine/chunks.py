@@ -30,8 +30,8 @@ def fit_chunks(
     penalty = float(inputs.as_number("ridge", ridge))
     R: Any = None
     origin, seen, count = None, 0, 0.0
-    epsilons: list[np.ndarray] = []
-    for batch in _batches(_checked(chunks, epsilons)):
+    checked = _Checked(chunks)
+    for batch in _batches(checked):
         near, part = _summarise(batch)
         if throw and not np.isfinite(part).all():
             inputs.name_non_finite(batch, first_row=seen)
@@ -39,14 +39,14 @@ def fit_chunks(
         if not part.any():  # all its weights are zero
             continue
         if origin is None:
-            origin = near * bool(intercept)
+            origin = near if intercept else np.zeros_like(near)
         with np.errstate(all="ignore"):  # what is not finite is reported
             part[0, 1:] += part[0, 0] * (near - origin)  # only the first row holds the means
         R = part if R is None else merge_triangles(R, part)
     if R is None:
         raise JaxregError("chunks has no rows, or none with a positive weight")
 
-    terms = Terms(penalty, bool(intercept), precision=epsilons[0])
+    terms = Terms(penalty, bool(intercept), precision=checked.precision)
     with np.errstate(all="ignore"):
         factor = factor_of_triangle(R, origin, float(count), terms)
         solution = to_numpy(closed_form_solution(fit_of(factor), batch.y.ndim))
@@ -55,27 +55,33 @@ def fit_chunks(
     return solution._replace(status=Status(int(solution.status))), factor
 
 
-def _checked(chunks: Chunks, epsilons: list[np.ndarray]) -> Iterator[Rows]:
-    """It keeps the coarsest precision that each column has had as the one item of `epsilons`."""
-    names: dict[str, list[Any]] = {}
-    shapes = None
-    for number, chunk in enumerate(chunks):
-        if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
-            raise JaxregError(f"chunk {number} must be (X, y) or (X, y, weights)")
-        X, y = (_in_order(chunk[i], names, name, number) for i, name in enumerate("Xy"))
-        dtypes = column_dtypes(X)
-        X, y, weights = inputs.as_rows(X, y, chunk[2] if len(chunk) == 3 else None)
-        shapes = shapes or (X.shape[1:], y.shape[1:])
-        if (X.shape[1:], y.shape[1:]) != shapes:
-            raise JaxregError(f"chunk {number} has other columns in X or y than chunk 0")
-        inputs.check_size(np.inf, X.shape[1])
-        if weights is not None:
-            weights = np.asarray(weights, np.float64)
-            inputs.check_weights(weights, some=False)
-        if len(X):
-            own = precision.column_precision(dtypes, X.shape[1], np.dtype(np.float64))
-            epsilons[:] = [np.max([own, *epsilons], axis=0)]
-            yield Rows(np.asarray(X), np.asarray(y), weights)
+class _Checked:
+    """The chunks as rows. It notes the coarsest `precision` that each column has had."""
+
+    def __init__(self, chunks: Chunks):
+        self.chunks = chunks
+        self.precision: Any = 0.0
+
+    def __iter__(self) -> Iterator[Rows]:
+        names: dict[str, list[Any]] = {}
+        shapes = None
+        for number, chunk in enumerate(self.chunks):
+            if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
+                raise JaxregError(f"chunk {number} must be (X, y) or (X, y, weights)")
+            X, y = (_in_order(chunk[i], names, name, number) for i, name in enumerate("Xy"))
+            dtypes = column_dtypes(X)
+            X, y, weights = inputs.as_rows(X, y, chunk[2] if len(chunk) == 3 else None)
+            shapes = shapes or (X.shape[1:], y.shape[1:])
+            if (X.shape[1:], y.shape[1:]) != shapes:
+                raise JaxregError(f"chunk {number} has other columns in X or y than chunk 0")
+            inputs.check_size(np.inf, X.shape[1])
+            if weights is not None:
+                weights = np.asarray(weights, np.float64)
+                inputs.check_weights(weights, some=False)
+            if len(X):
+                own = precision.column_precision(dtypes, X.shape[1], np.dtype(np.float64))
+                self.precision = np.maximum(self.precision, own)
+                yield Rows(np.asarray(X), np.asarray(y), weights)
 
 
 def _in_order(table: Any, orders: dict[str, list[Any]], name: str, number: int) -> Any:

@@ -15,7 +15,7 @@ from jaxreg.engine.bulk import MAJORITY, Bulk, has_weight, typical
 from jaxreg.engine.hessian import Hessian, Search
 from jaxreg.engine.problem import Batch, Norm, Problem, in_columns, moments
 from jaxreg.engine.user_loss import call_loss
-from jaxreg.linalg.backend import Linear, solve_symmetric
+from jaxreg.linalg.backend import Linear, finite_part, solve_symmetric
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import Frame, reciprocal
 from jaxreg.linalg.rows import Rows
@@ -81,7 +81,7 @@ def _slopes(loss: Loss, params: Params, rows: Rows) -> Array:
     """The size of the loss's derivative in each `y`, per unit of weight; 0 if it has none."""
     slopes = abs(in_columns(jax.grad(loss, 2)(params, *rows)))
     slopes *= 1 if rows.weights is None else reciprocal(rows.weights)[:, None]
-    return jnp.where(jnp.isfinite(slopes), slopes, 0)
+    return finite_part(slopes)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class CustomProblem(Problem):
         slope = jax.grad(lambda intercept: self.loss(Params(intercept, coef), *batch.rows))
         curvature = jax.linearize(slope, intercept)[1](jnp.ones_like(intercept))
         # A loss such as |r|**1.5 has none where a residual is exactly 0.
-        return jnp.where(jnp.isfinite(curvature), curvature, 0) / (2 * self.summary.total)
+        return finite_part(curvature) / (2 * self.summary.total)
 
     def residual_size(self, theta: Array) -> Array:
         """A typical one, which outliers do not change."""
@@ -140,9 +140,8 @@ class CustomProblem(Problem):
     def _is_on_a_plateau(self, theta: Array) -> Array:
         """A bounded loss, such as Tukey's, is flat at its highest if it gives up on every row."""
         params, (X, y, weights) = self.params(theta), self.rows
-        imperfect = self.loss(params, X, y, weights) > self.loss(
-            params, X, predict(params, X), weights
-        )
+        of_a_perfect_fit = self.loss(params, X, predict(params, X), weights)
+        imperfect = self.loss(params, X, y, weights) > of_a_perfect_fit
         return imperfect & ~_slopes(self.loss, params, self.rows).any()
 
     def _typical_slope(self, theta: Array) -> Array:

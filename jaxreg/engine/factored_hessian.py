@@ -28,10 +28,10 @@ class FactoredHessian(Hessian):
 
     def largest_eigenvalue(self) -> Array:
         # The factor gives the direction, and autodiff the curvature along it.
-        known = self.steepest
-        vector = self._along(
-            steepest_direction(self.factor, self.scaled) if known is None else known
-        )
+        direction = self.steepest
+        if direction is None:
+            direction = steepest_direction(self.factor, self.scaled)
+        vector = self._along(direction)
         return (vector * self.times(vector)).sum()
 
     def smallest_eigenvalue_bound(self) -> Array:
@@ -80,7 +80,9 @@ class FactoredHessian(Hessian):
 def steepest_direction(factor: Factor, scaled: bool) -> Array:
     """The eigenvector of the Hessian's largest eigenvalue."""
     frame, root, xp = factor.frame, factor.root, namespace(factor.root)
-    first = xp.hstack([frame.intercept_gain, frame.x_mean * (not scaled)])
+    first = xp.hstack(
+        [frame.intercept_gain, xp.zeros_like(frame.x_mean) if scaled else frame.x_mean]
+    )
     rest = root if scaled else root * reciprocal(frame.x_gain)
     root = xp.vstack([first, xp.concat([0 * rest[:, :1], rest], axis=1)])
     root *= reciprocal(abs(root).max())  # so that its square cannot overflow

@@ -41,8 +41,7 @@ def fit_path(rows: Rows, terms: Terms, ridges: Any) -> Fits:
 
 def _fits(rows: Rows, terms: Terms, ridges: Any) -> Fits:
     xp, d = namespace(rows.X), rows.X.shape[1]
-    if rows.weights is not None:  # a row without weight passes on no derivative
-        rows = rows._replace(weights=xp.where(rows.weights == 0, 0, rows.weights))
+    rows = rows.with_zero_weights_held()
     space = row_space(rows, terms)
     scaled = ridges / space.total / space.unit / space.unit
     still_rows, still, still_ridges = without_derivatives((rows, space, scaled))
@@ -64,9 +63,8 @@ def _fits(rows: Rows, terms: Terms, ridges: Any) -> Fits:
     path = differentiated_as(_ridge_by_ridge, path, space, scaled, spectrum)
 
     held = still_ridges > rounding_noise(space.count, still.spread.max()) ** 2
-    coef = path.slopes / space.unit
     return Fits(
-        params=Params(space.y_mean - space.x_mean @ coef, coef),
+        params=space.params(path.slopes),
         rss=space.total * path.mean_square,
         leave_one_out=xp.where(space.count > terms.intercept, path.leave_one_out, np.nan),
         rank=xp.where(held, d + terms.intercept, rank).astype(np.int32),

@@ -93,7 +93,7 @@ class Problem(ABC):
 
     @property
     def survey(self) -> Survey:
-        return self.summary.survey if isinstance(self.summary, Factor) else self.summary
+        return survey_in(self.summary)
 
     @property
     def row_unit(self) -> Array:
@@ -186,6 +186,10 @@ class Problem(ABC):
             x_mean=frame.x_mean + derivative_only(shift) * reciprocal(frame.x_gain),
             x_gain=frame.x_gain / jnp.sqrt(1 + derivative_only(variance)),
         )
+
+
+def survey_in(summary: Factor | Survey) -> Survey:
+    return summary.survey if isinstance(summary, Factor) else summary
 
 
 def in_columns(array: Array) -> Array:

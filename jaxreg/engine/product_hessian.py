@@ -34,9 +34,11 @@ class ProductHessian(Hessian):
 
     def smallest_eigenvalue_bound(self) -> Array:
         """As if all were equal. That is under the smallest unless columns are near collinear."""
+        if not self.scaled:
+            return jnp.zeros_like(self.survey.total)
         d = len(self.survey.noise)
         count = min(self.n_rows, d)  # of eigenvalues, which sum to d
-        return 2 * self.survey.total * self.scaled / (1 + count * count / d)
+        return 2 * self.survey.total / (1 + count * count / d)
 
     def affords_a_search(self, passes: Array, last_search: Array) -> Array:
         return passes - last_search > last_search // PATIENCE
@@ -80,10 +82,8 @@ class ProductHessian(Hessian):
         That is half its digits, or its own rounding: `eps * size` for a standardised column. In a
         direction with no curvature, the rounding of the columns that make it up is forgiven too.
         """
-        eps, noise = (
-            float(np.finfo(gradient.dtype).eps),
-            jnp.pad(self.survey.noise, (1, 0))[:, None],
-        )
+        eps = float(np.finfo(gradient.dtype).eps)
+        noise = jnp.pad(self.survey.noise, (1, 0))[:, None]
         gradient, columns = self._in_model(self._to_standard(gradient)), self.survey.column_sizes()
         largest = abs(gradient).max(0)
         unit = jnp.maximum(largest, eps * size)  # of each target, so that no square overflows

@@ -17,6 +17,7 @@ from jaxreg.engine.problem import (
     Problem,
     in_columns,
     moments,
+    survey_in,
     taylor_series,
 )
 from jaxreg.linalg.backend import Linear, solve_symmetric
@@ -44,7 +45,7 @@ def rss_problem(
     `in_blocks` centres `X` a block at a time, with no copy. It is not for derivatives in `X`.
     """
     y, d = in_columns(rows.y), rows.X.shape[1]
-    survey = summary.survey if isinstance(summary, Factor) else summary
+    survey = survey_in(summary)
     frame = row_frame = summary.frame.identity()
     if scale:
         frame = summary.frame

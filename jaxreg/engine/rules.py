@@ -94,9 +94,8 @@ def _as_pytree(rule: Rule) -> _Methods:
 
 def _cast_like(old: Array, new: Any) -> Array:
     new = jnp.asarray(new)
-    would_round = jnp.issubdtype(new.dtype, jnp.floating) and not jnp.issubdtype(
-        old.dtype, jnp.floating
-    )
+    is_float, was_float = (jnp.issubdtype(a.dtype, jnp.floating) for a in (new, old))
+    would_round = is_float and not was_float
     if new.shape != old.shape or would_round:
         raise JaxregError(
             f"a rule's step turned {_outline(old)} into {_outline(new)}; "

@@ -70,7 +70,14 @@ def set_task(
             # NumPy finds it sooner than XLA compiles the search.
             steepest = data.compute(steepest_direction, summary, bool(scale))
     return Task(
-        rows, terms, loss, bool(scale), summary, bulk, x_is_centred=centred, steepest=steepest
+        rows=rows,
+        terms=terms,
+        loss=loss,
+        scale=bool(scale),
+        summary=summary,
+        bulk=bulk,
+        x_is_centred=centred,
+        steepest=steepest,
     )
 
 

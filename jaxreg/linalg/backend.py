@@ -96,7 +96,7 @@ def invert_triangle(upper: Any) -> Any:
 
 def svd(matrix: Any) -> tuple[Any, Any, Any]:
     """The thin SVD."""
-    return namespace(matrix).linalg.svd(_finite(matrix), full_matrices=False)
+    return namespace(matrix).linalg.svd(finite_part(matrix), full_matrices=False)
 
 
 def graded_svd(matrix: Any) -> tuple[Any, Any]:
@@ -112,16 +112,16 @@ def graded_svd(matrix: Any) -> tuple[Any, Any]:
 def _by_qr_iteration(matrix: Any) -> tuple[Any, Any]:
     """NumPy has none."""
     algorithm = jax.lax.linalg.SvdAlgorithm.QR
-    _, s, Vt = jax.lax.linalg.svd(_finite(matrix), full_matrices=False, algorithm=algorithm)
+    _, s, Vt = jax.lax.linalg.svd(finite_part(matrix), full_matrices=False, algorithm=algorithm)
     return s, Vt
 
 
 def eigh(matrix: Any) -> tuple[Any, Any]:
-    return namespace(matrix).linalg.eigh(_finite(matrix))
+    return namespace(matrix).linalg.eigh(finite_part(matrix))
 
 
-def _finite(matrix: Any) -> Any:
-    """LAPACK can hang on inf, so it counts as 0. The caller reports it."""
+def finite_part(matrix: Any) -> Any:
+    """With 0 for NaN and inf, on which LAPACK can hang. The solver reports them."""
     xp = namespace(matrix)
     return xp.where(xp.isfinite(matrix), matrix, 0)
 

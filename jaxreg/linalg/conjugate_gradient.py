@@ -44,10 +44,10 @@ def truncated_cg(
 
     def iterate(now: _Iterate) -> _Iterate:
         product = times(now.direction)
-        bend = (now.direction * product).sum()
-        curvature = bend / now.direction_square
+        energy = (now.direction * product).sum()
+        curvature = energy / now.direction_square
         curved = curvature > ROUNDING * eps * now.largest_curvature
-        step = jnp.where(curved, now.residual_square * reciprocal(bend), 0)
+        step = jnp.where(curved, now.residual_square * reciprocal(energy), 0)
         residual = now.residual - step * product
         preconditioned = precondition(residual)
         square = (residual * preconditioned).sum()

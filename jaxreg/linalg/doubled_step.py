@@ -27,7 +27,15 @@ def _measured_from(x_origin: Any, coef: Any, factor: Factor) -> _Line:
     y_unit, w_unit = doubled.power_of_two(factor.frame.y_scale), doubled.power_of_two(factor.total)
     x_offset, coef = origin[:d] - x_origin + offset[:d], coef / y_unit
     level = offset[d:] / y_unit - x_offset @ coef
-    return _Line(x_origin, x_offset, origin[d:], level, coef, y_unit, w_unit)
+    return _Line(
+        x_origin=x_origin,
+        x_offset=x_offset,
+        y_origin=origin[d:],
+        level=level,
+        coef=coef,
+        y_unit=y_unit,
+        w_unit=w_unit,
+    )
 
 
 def _newton_step(line: _Line, sums: Any, factor: Factor, ridge: Any) -> tuple[Any, Any, Any]:

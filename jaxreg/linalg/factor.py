@@ -86,6 +86,6 @@ def triangular_factor(survey: Survey, root: Any, whiten: Any, projected: Any, er
     )
 
 
-def magnified(harm: Any, whiten: Any) -> Any:
-    """The `harm` to each diagonal entry of a matrix, times that entry of its inverse, in all."""
-    return (whiten * whiten * harm[:, None]).sum()
+def magnified(perturbation: Any, whiten: Any) -> Any:
+    """`trace(diag(perturbation) @ inverse)`: what errors in a matrix's diagonal do to a solve."""
+    return (whiten * whiten * perturbation[:, None]).sum()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.linalg.backend import namespace, replace_if
+from jaxreg.linalg.backend import finite_part, namespace, replace_if
 from jaxreg.linalg.cholesky import (
     cholesky_factor,
     correlate,
@@ -37,7 +37,7 @@ def factorise(rows: Rows, terms: Terms, *, accurate: bool = False) -> Factor:
     if rows.wide:
         return careful(origin)
     trusted, fast = cholesky_factor(*correlate(rows, origin, terms), limit)
-    return replace_if(~trusted, lambda: careful(origin + _finite(fast.survey.offset)), fast)
+    return replace_if(~trusted, lambda: careful(origin + finite_part(fast.survey.offset)), fast)
 
 
 def _after_a_survey(rows: Rows, terms: Terms, limit: float) -> Factor:
@@ -69,8 +69,3 @@ def _limit(rows: Rows, accurate: bool) -> float:
     dtype, d = rows.X.dtype, rows.X.shape[1]
     limit = half_the_digits(dtype, d)
     return min(ACCURATE * d * float(np.finfo(dtype).eps), limit) if accurate else limit
-
-
-def _finite(offset: Any) -> Any:
-    xp = namespace(offset)
-    return xp.where(xp.isfinite(offset), offset, 0)

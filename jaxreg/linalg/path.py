@@ -10,11 +10,12 @@ import numpy as np
 
 from jaxreg.linalg.backend import namespace, replace_if
 from jaxreg.linalg.frame import reciprocal
+from jaxreg.linalg.refine import tolerance
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.rows import Rows, add_each, fold
 from jaxreg.linalg.spectrum import Spectrum
 
-TOLERANCE = 1e-11  # or 256 roundings: the estimated error above which a path is refined
+PATH_RTOL = 1e-11  # the estimated error above which a path is refined
 REFINEMENTS = 3
 
 
@@ -49,7 +50,7 @@ def tall_path(space: RowSpace, spectrum: Spectrum, by_target: Any, ridges: Any) 
         return projected, along
 
     projected = vectors.T @ by_target
-    rough = error > max(TOLERANCE, 256 * float(np.finfo(ridges.dtype).eps))
+    rough = error > tolerance(ridges.dtype, PATH_RTOL)
     projected, along = replace_if(rough, refined, (projected, inverse * projected))
     sums = fold(_residual_sums, add_each, _as_rows(space), spectrum, projected, along, ridges)
     return Path(vectors @ along, *sums)

@@ -62,8 +62,8 @@ def _with_the_ridge(standardised: Any, survey: Survey, count: Any) -> Factor:
 
     one = xp.ones_like(survey.total)
     our_noise, worst = rounding_noise(count, one), rounding_noise(count, one, side=d) + survey.noise
-    harm = xp.where(diagonal > our_noise + survey.noise, 0, worst * worst)
-    held = magnified(harm, whiten) <= MAX_NOISE_SHARE  # by the ridge, or else by the data
+    perturbation = xp.where(diagonal > our_noise + survey.noise, 0, worst * worst)
+    held = magnified(perturbation, whiten) <= MAX_NOISE_SHARE  # by the ridge, or by the data
     projected -= made_of_rounding(projected, whiten, diagonal, standardised[:, :d], worst)
     error = xp.full(d, our_noise * xp.sqrt((whiten * whiten).sum(1).max()))
     factor = triangular_factor(survey, root, whiten, projected, error)
@@ -78,7 +78,7 @@ def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:
     U, s, Vt = svd(Z)
 
     our_noise = rounding_noise(count, 1, largest=s[0], side=len(s))
-    floor = survey.penalty.max() * float(thin)
+    floor = survey.penalty.max() if thin else xp.zeros_like(survey.total)
     data_noise = xp.sqrt(((Vt * survey.noise) ** 2).sum(1) * xp.maximum(d / count, 1))
     singular = xp.hypot(s, floor) if thin else s
     keep, held = determined(singular, our_noise, data_noise), thin and floor > our_noise

@@ -16,11 +16,13 @@ from jaxreg.loss import Params
 
 MAX_REFINEMENTS = 6
 RSS_RTOL = 1e-11
+PARAMS_RTOL = 2e-13  # about three digits lost in float64
+ROUNDINGS = 256  # times eps: the tolerance in a precision that cannot reach those
 
 
-def tolerance(dtype: np.dtype) -> float:
-    """The estimated error above which a solution is refined: about three digits lost."""
-    return max(2e-13, 256 * float(np.finfo(dtype).eps))
+def tolerance(dtype: np.dtype, rtol: float = PARAMS_RTOL) -> float:
+    """The estimated error above which a result is refined."""
+    return max(rtol, ROUNDINGS * float(np.finfo(dtype).eps))
 
 
 def can_double(rows: Rows) -> bool:
@@ -64,7 +66,7 @@ def rss_is_rough(factor: Factor) -> Any:
     """The factor's RSS is a difference of two large sums, which cancel when the fit is close."""
     eps = float(np.finfo(factor.slopes.dtype).eps)
     error = eps * (1 + _length(factor.slopes)) ** 2
-    return (error > max(RSS_RTOL, 256 * eps) * factor.unexplained).any()
+    return (error > tolerance(factor.slopes.dtype, RSS_RTOL) * factor.unexplained).any()
 
 
 def _length(standardised: Any) -> Any:

@@ -4,13 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.linalg.backend import cholesky, invert_triangle, namespace, replace_if, sums, svd
+from jaxreg.linalg.backend import cholesky, invert_triangle, namespace, replace_if, svd
 from jaxreg.linalg.cholesky import half_the_digits, inverse_row_lengths
 from jaxreg.linalg.factor import magnified
 from jaxreg.linalg.rank import (
     MAX_NOISE_SHARE,
-    determined,
-    is_drowned,
     made_of_rounding,
     rounding_noise,
 )
@@ -41,8 +39,8 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
     # The eigenvalue that rounding, of the data or of ours, can make of 0.
     eps = float(np.finfo(Z.dtype).eps)
     unit_noise = rounding_noise(space.count, column=np.ones((), Z.dtype))
-    data_squares, squares = sums(space.data_noise(terms) ** 2, space.spread**2)
-    noise = data_squares / space.count + unit_noise**2 * squares / d
+    data_square, column_square = mean_squares = space.mean_squares(terms)
+    noise = data_square + unit_noise**2 * column_square
     held = space.ridge > noise
     fast = RowFactor(
         whiten=whiten,
@@ -72,14 +70,10 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
 
     def by_svd(R: Any) -> RowFactor:
         U, s, Vt = svd(R)
-        data_noise, column = xp.sqrt(data_squares / space.count), xp.sqrt(squares / d)
-        our_noise = rounding_noise(space.count, column, largest=s[0], side=n)
-        keep = determined(s, our_noise, data_noise)
+        keep, drowned, _ = space.judge_rank(s, mean_squares, terms)
         inverse = 1 / xp.where(keep, s, np.inf)
         lost, dependent = (~keep).sum(dtype=s.dtype), ~keep[-1]
         whiten = Vt.T * inverse
-        needed = space.count - terms.intercept
-        drowned = dependent & is_drowned(space.spread, our_noise + data_noise, needed)
         return RowFactor(
             whiten=whiten,
             by_cholesky=np.False_,
@@ -89,5 +83,5 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
             error=eps * s[0] * xp.sqrt(inverse @ inverse),
         )
 
-    harm = eps * diagonal / half_the_digits(Z.dtype, n) + noise / MAX_NOISE_SHARE
-    return replace_if(~(magnified(harm, whiten) <= 1), by_qr, fast)
+    perturbation = eps * diagonal / half_the_digits(Z.dtype, n) + noise / MAX_NOISE_SHARE
+    return replace_if(~(magnified(perturbation, whiten) <= 1), by_qr, fast)

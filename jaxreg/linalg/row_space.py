@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxreg.arrays import matmul
 from jaxreg.linalg import doubled
-from jaxreg.linalg.backend import namespace
+from jaxreg.linalg.backend import namespace, sums
+from jaxreg.linalg.rank import determined, is_drowned, rounding_noise
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params
@@ -63,6 +64,26 @@ class RowSpace(NamedTuple):
         size = abs(self.x_mean) / self.unit + self.spread / 2
         return namespace(size).where(self.spread > 0, terms.rounding() * size, 0)
 
+    def mean_squares(self, terms: Terms) -> tuple[Any, Any]:
+        """Of the data's rounding in a row of Z, and of a column's length."""
+        of_noise, of_spread = sums(self.data_noise(terms) ** 2, self.spread**2)
+        return of_noise / self.count, of_spread / self.Z.shape[1]
+
+    def judge_rank(self, singular: Any, mean_squares: tuple[Any, Any], terms: Terms) -> "RowRank":
+        """From the `singular` values of Z with its filling, the largest first."""
+        data_noise, column = (namespace(self.Z).sqrt(each) for each in mean_squares)
+        our_noise = rounding_noise(self.count, column, largest=singular[0], side=len(self.Z))
+        keep = determined(singular, our_noise, data_noise)
+        needed = self.count - terms.intercept
+        drowned = ~keep[-1] & is_drowned(self.spread, our_noise + data_noise, needed)
+        return RowRank(keep, drowned, our_noise)
+
+
+class RowRank(NamedTuple):
+    keep: Any  # the directions that the data determine
+    drowned: Any  # whether others were lost only because some columns are in huge units
+    noise: Any  # the singular value that our own rounding can make of 0
+
 
 def row_space(rows: Rows, terms: Terms) -> RowSpace:
     (X, y, weights), xp, count = rows, namespace(rows.X), rows.count()
@@ -97,7 +118,7 @@ def row_space(rows: Rows, terms: Terms) -> RowSpace:
 
 
 def with_weight(rows: Rows) -> Rows:
-    """Wide rows, among them all that have weight. A weight of 0 passes on no derivative."""
+    """Wide rows, among them all that have weight."""
     if rows.weights is None:
         return rows
     xp = namespace(rows.X)
@@ -105,7 +126,7 @@ def with_weight(rows: Rows) -> Rows:
         index = _first_true(rows.weights > 0, rows.X.shape[1])
         rows = rows.take(xp.maximum(index, 0))
         rows = rows._replace(weights=xp.where(index < 0, 0, rows.weights))
-    return rows._replace(weights=xp.where(rows.weights == 0, 0, rows.weights))
+    return rows.with_zero_weights_held()
 
 
 def _first_true(flags: Any, count: int) -> Any:

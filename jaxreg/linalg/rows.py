@@ -57,6 +57,12 @@ class Rows(NamedTuple):
     def with_y_in_columns(self) -> "Rows":
         return self._replace(y=self.y.reshape(len(self.y), -1))
 
+    def with_zero_weights_held(self) -> "Rows":
+        """The same values, but a weight of 0 passes on no derivative."""
+        if self.weights is None:
+            return self
+        return self._replace(weights=namespace(self.X).where(self.weights == 0, 0, self.weights))
+
     def take(self, index: Any) -> "Rows":
         return Rows(*(None if a is None else a[index] for a in self))
 

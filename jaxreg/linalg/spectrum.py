@@ -8,7 +8,7 @@ from jaxreg.linalg.backend import eigh, graded_svd, namespace, replace_if, svd
 from jaxreg.linalg.cholesky import half_the_digits
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.frame import reciprocal
-from jaxreg.linalg.rank import MAX_NOISE_SHARE, determined, is_drowned, rounding_noise
+from jaxreg.linalg.rank import MAX_NOISE_SHARE
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.survey import Terms
 
@@ -49,19 +49,14 @@ def of_factor(factor: Factor, space: RowSpace) -> Spectrum:
 
 def of_rows(space: RowSpace, terms: Terms) -> tuple[Spectrum, Any]:
     """The spectrum of `Z @ Z.T` with its filling, and `Z.T @ vectors`."""
-    Z, xp, (n, d) = space.Z, namespace(space.Z), space.Z.shape
+    Z, xp, d = space.Z, namespace(space.Z), space.Z.shape[1]
     filling = xp.concat([xp.sqrt(space.diagonal()), space.fill**0.5 * space.level], axis=1)
     trusted, fast = by_eigenvalues(Z @ Z.T + filling @ filling.T, space, terms)
 
     def careful() -> tuple[Spectrum, Any]:
         U, s, Vt = svd(xp.concat([Z, filling], axis=1))
-        column = xp.sqrt((space.spread**2).mean())
-        our_noise = rounding_noise(space.count, column, largest=s[0], side=n)
-        data_noise = xp.sqrt((space.data_noise(terms) ** 2).sum() / space.count)
-        keep = determined(s, our_noise, data_noise)
-        needed = space.count - terms.intercept
-        drowned = ~keep.all() & is_drowned(space.spread, our_noise + data_noise, needed)
+        keep, drowned, noise = space.judge_rank(s, space.mean_squares(terms), terms)
         s = xp.where(drowned, np.nan, xp.where(keep, s, 0))
-        return Spectrum(U, s * s, our_noise * reciprocal(s).max()), Vt[:, :d].T * s
+        return Spectrum(U, s * s, noise * reciprocal(s).max()), Vt[:, :d].T * s
 
     return replace_if(~trusted, careful, (fast, Z.T @ fast.vectors))

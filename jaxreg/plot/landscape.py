@@ -103,7 +103,7 @@ def clip(path: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, bool]:
     return np.vstack([path[: last + 1], path[last] + fraction * move]), True
 
 
-def survey(rows: Rows, runs: Mapping[str, Run] | None, loss: Loss) -> Landscape:
+def _landscape(rows: Rows, runs: Mapping[str, Run] | None, loss: Loss) -> Landscape:
     bowl = _rss_bowl(rows) if loss is rss else _bowl(loss, rows)
     paths = {name: line_path(run) for name, run in (runs or {}).items()}
     bottom, starts = bowl.bottom, [path.iterates[0] for path in paths.values()]
@@ -133,7 +133,7 @@ def contours(
     ax: Axes | None = None,
 ) -> Axes:
     """The loss from above. A path that leaves the picture ends in a cross."""
-    land = survey(style.line_data(x, y, weights), runs, loss)
+    land = _landscape(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(land.bowl.resolution)
     shares = np.geomspace(land.bowl.lowest_level, 0.8, 11)
     levels = np.unique(land.minimum + (height.max() - land.minimum) * shares)
@@ -153,7 +153,7 @@ def surface(
     ax: Axes | None = None,
 ) -> Axes:
     """The loss as a bowl. `ax` must have `projection="3d"`."""
-    land = survey(style.line_data(x, y, weights), runs, loss)
+    land = _landscape(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(40)
     floor, top = land.bowl.floor, height.max()
     space = style.axes_or_new(ax, projection="3d")

@@ -27,6 +27,7 @@ from jaxreg.theory import analyse
 from jaxreg.tracing import in_float64
 
 HEADROOM = 1e3  # above the start, after which a diverging curve is cut
+ROUNDING = 1e-14  # of the first RSS; a smaller excess is only rounding
 
 
 def convergence(
@@ -95,10 +96,8 @@ def _curve(
 
 def _visible(curve: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
     """The curve up to where it crosses `top`, without what rounding took to zero or below."""
-    curve, steps = (
-        np.where(curve <= 0, np.nan, np.nan_to_num(curve, nan=1e308)),
-        np.arange(len(curve)),
-    )
+    curve = np.where(curve <= 0, np.nan, np.nan_to_num(curve, nan=np.finfo(float).max))
+    steps = np.arange(len(curve))
     if not (curve > top).any():
         return steps, curve
     end = max(int((curve > top).argmax()), 1)
@@ -128,7 +127,7 @@ def step_size_sweep(
         options: Any = dict(max_steps=steps, rtol=0, scale=scale, throw=False)
         return gradient_descent(X, y, step_size=step_size, **options).rss
 
-    floor = 1e-14 * (minimum + theory.excess(0))  # below it, the difference is rounding
+    floor = ROUNDING * (minimum + theory.excess(0))
     excess = (in_float64(jax.vmap(final_rss), np.asarray(sizes, float)) - minimum).clip(min=floor)
     top, fine = HEADROOM * theory.excess(0), np.linspace(sizes[0], sizes[-1], 400)
     predicted = np.array([theory.excess(steps, size) for size in fine]).clip(min=floor)

@@ -154,8 +154,9 @@ class WithAdaptiveStep(NamedTuple):
     def step(self, loss: Objective, params: Array, last: LastStep) -> tuple[Array, LastStep]:
         gradient = jax.grad(loss)(params)
         speed = length(last.velocity)
-        bend = length(gradient - last.gradient) * reciprocal(speed)  # curvature times `last.size`
-        shrink = jnp.maximum(jnp.maximum(2 * bend, (1 + last.growth) ** -0.5), self.momentum)
+        step_times_curvature = length(gradient - last.gradient) * reciprocal(speed)
+        least_shrink = jnp.maximum((1 + last.growth) ** -0.5, self.momentum)
+        shrink = jnp.maximum(2 * step_times_curvature, least_shrink)
         growth = jnp.where(speed > 0, 1 / shrink, 1)
         step_size = growth * last.size
         rule = GradientDescent(step_size, self.momentum)

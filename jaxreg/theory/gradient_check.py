@@ -97,13 +97,13 @@ def check_gradient(
         ]
         diagnosis = next(matches, f"The derivative in the {' and the '.join(wrong)} is wrong.")
     return GradientCheck(
-        own_error < TOLERANCE,
-        diagnosis,
-        yours,
-        automatic,
-        numeric,
-        own_error,
-        error(_flat(numeric)),
+        ok=own_error < TOLERANCE,
+        diagnosis=diagnosis,
+        yours=yours,
+        autodiff=automatic,
+        finite_differences=numeric,
+        error=own_error,
+        finite_difference_error=error(_flat(numeric)),
     )
 
 

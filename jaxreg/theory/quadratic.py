@@ -7,7 +7,7 @@ distance to the optimum by `1 - step_size * h`. Everything here follows from tha
 import bisect
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,13 +21,16 @@ from jaxreg.engine.problem import in_columns
 from jaxreg.engine.shortest import shorten
 from jaxreg.engine.task import Task, has_a_short_side, largest_curvature, set_task
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.frame import Frame
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import least_squares
+from jaxreg.theory.noise import Descended, row_noise, settled_excess
 from jaxreg.tracing import compiled, in_float64
 
 MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
+MAX_CONDITION = 1e14  # beyond it, rounding makes the smallest eigenvalue
+MAX_DOUBLINGS = 62  # of a count of steps, which is an int64
+LONGEST_SWING = 2**20  # steps
+STEPS_AT_ONCE = 2**10
 _may_diverge = np.errstate(all="ignore")  # a diverging run overflows, and so does its prediction
 
 
@@ -57,7 +60,7 @@ def analyse(
     # Directions that the data do not determine have no gradient, so a descent never enters them.
     keep = np.s_[len(values) - int(best.rank) :]
     values, vectors = values[keep], vectors[:, keep]
-    if not len(values) or values[0] <= 1e-14 * values[-1]:
+    if not len(values) or MAX_CONDITION * values[0] <= values[-1]:
         remedy = "drop nearly collinear columns" if scale else "set scale=True"
         raise JaxregError(f"the Hessian's condition number is over 1e14, past measuring; {remedy}")
     d = rows.X.shape[1]
@@ -68,7 +71,16 @@ def analyse(
     optimum = vectors.T @ -gradient / values[:, None]
     # With many columns, the default step rests on an estimate of the largest eigenvalue.
     largest = values[-1] if d <= MAX_FACTORED else in_float64(largest_curvature, task)
-    return Quadratic(hessian, values, vectors, optimum, start, back @ vectors, problem, 1 / largest)
+    return Quadratic(
+        hessian=hessian,
+        eigenvalues=values,
+        _vectors=vectors,
+        _optimum=optimum,
+        _start=start,
+        _directions=back @ vectors,
+        _problem=problem,
+        _default_step=1 / largest,
+    )
 
 
 def _check(**numbers: float) -> None:
@@ -76,17 +88,8 @@ def _check(**numbers: float) -> None:
         inputs.as_number(name, value)
 
 
-class _Descended(NamedTuple):
-    """The data as a descent sees them."""
-
-    rows: Rows
-    ridge: float
-    row_frame: Frame  # from its parameters to those of `rows`
-    y_scale: Any
-
-
 @compiled
-def _differentiate(task: Task) -> tuple[_Descended, Any, Any, Any, Any]:
+def _differentiate(task: Task) -> tuple[Descended, Any, Any, Any, Any]:
     """The Hessian and the gradient at zero, and the affine map to the user's parameters."""
     problem = task.problem()
     zero = in_columns(problem.theta(None))
@@ -100,7 +103,7 @@ def _differentiate(task: Task) -> tuple[_Descended, Any, Any, Any, Any]:
         return jnp.vstack(frame.to_params(column[:, None]))[:, 0]
 
     return (
-        _Descended(problem.rows, task.terms.ridge, problem.row_frame, problem.frame.y_scale),
+        Descended(problem.rows, task.terms.ridge, problem.row_frame, problem.frame.y_scale),
         jax.jacfwd(gradient)(first),
         jax.grad(problem.objective)(zero),
         jnp.vstack(problem.frame.to_params(zero)),
@@ -118,7 +121,7 @@ class Quadratic:
     _optimum: np.ndarray = field(repr=False)  # along each eigenvector, for each target
     _start: np.ndarray = field(repr=False)  # in the data's units
     _directions: np.ndarray = field(repr=False)  # the eigenvectors, in the data's units
-    _problem: _Descended = field(repr=False)
+    _problem: Descended = field(repr=False)
     _default_step: float = field(repr=False)
 
     @property
@@ -180,22 +183,20 @@ class Quadratic:
         rtol: float = 1e-10,
     ) -> float:
         """The steps that `gradient_descent` takes with these options: `inf` if it never arrives."""
-        _check(atol=atol, rtol=rtol)
-        if atol == rtol == 0:
+        if (tolerance := self._tolerance(atol, rtol)) is None:
             return np.inf
-        tolerance = max(atol, rtol * float(self.gradient_norm(0)))
 
         def arrived(steps: ArrayLike) -> Any:
             return self.gradient_norm(steps, step_size, momentum) <= tolerance
 
         # The first power of two that is enough bounds the search.
-        enough = arrived(2 ** np.arange(62))
+        enough = arrived(2 ** np.arange(MAX_DOUBLINGS))
         if not enough.any():
             return np.inf
         found = bisect.bisect_left(range(2 ** int(enough.argmax())), True, key=arrived)
         if momentum:  # the gradient's length swings, and the run stops at its first dip
-            for start in range(max(0, found - 2**20), found, 1024):
-                dips = arrived(start + np.arange(1024))
+            for start in range(max(0, found - LONGEST_SWING), found, STEPS_AT_ONCE):
+                dips = arrived(start + np.arange(STEPS_AT_ONCE))
                 if dips.any():
                     return start + int(dips.argmax())
         return found
@@ -206,11 +207,9 @@ class Quadratic:
         With `root` that of the condition number, k steps shrink the gradient by a factor of
         `2 * root * ((root - 1) / (root + 1))**k` or better. Clustered eigenvalues need fewer.
         """
-        _check(atol=atol, rtol=rtol)
-        if atol == rtol == 0:
+        if (tolerance := self._tolerance(atol, rtol)) is None:
             return np.inf
         first, root = float(self.gradient_norm(0)), self.condition_number**0.5
-        tolerance = max(atol, rtol * first)
         if first <= tolerance:
             return 0
         if root == 1:
@@ -224,35 +223,13 @@ class Quadratic:
         """
         _check(step_size=step_size)
         batch_size = inputs.as_count("batch_size", batch_size, least=1)
-        problem, V = self._problem, self._vectors
-        X, y, weights = problem.rows.with_y_in_columns()
-        n, frame, y_scale = len(X), problem.row_frame, problem.y_scale
-        w = np.ones((n, 1)) if weights is None else weights[:, None]
-        # Along the eigenvectors, a row has the Hessian 2 w z z' + P, and all rows the mean h.
-        z = np.c_[np.full(n, frame.intercept_gain), (X - frame.x_mean) * frame.x_gain] @ V
-        P = 2 * problem.ridge / n * (V[1:].T * frame.x_gain**2) @ V[1:]
-        h = self.eigenvalues / n
-        kicks = np.zeros_like(P)  # the covariance of one row's gradient at the optimum
-        for target, optimum, unit in zip(y.T, self._optimum.T, y_scale):
-            g = unit * (2 * w * z * (z @ optimum - target)[:, None] + P @ optimum)
-            kicks += g.T @ g / n
+        noise = row_noise(self._problem, self._vectors, self.eigenvalues, self._optimum)
+        return settled_excess(noise, step_size, batch_size)
 
-        # The iterate's covariance S is steady when the contraction of a step balances its noise.
-        contraction = h[:, None] + h - step_size * (batch_size - 1) * np.outer(h, h)
-        if (contraction <= 0).any():
-            return np.inf
-        S = first = step_size * kicks / contraction
-        for _ in range(100_000):
-            own = z.T @ (z * 4 * w**2 * ((z @ S) * z).sum(1, keepdims=True)) / n
-            cross = (np.diag(h) - P) @ S @ P
-            new = step_size * (kicks + own + cross + cross.T + P @ S @ P) / contraction
-            floor, before = self.eigenvalues @ np.diag(new), self.eigenvalues @ np.diag(S)
-            if floor <= before * (1 + 1e-10):
-                return float(floor / 2)
-            if np.trace(new) > 1e6 * np.trace(first):
-                break
-            S = new
-        return np.inf
+    def _tolerance(self, atol: float, rtol: float) -> float | None:
+        """The gradient's length at which a run stops, or None if it has no such stop."""
+        _check(atol=atol, rtol=rtol)
+        return max(atol, rtol * float(self.gradient_norm(0))) if atol or rtol else None
 
     def _remaining(self, steps: ArrayLike, step_size: float | None, momentum: float) -> np.ndarray:
         """The distance to the optimum along each eigenvector."""
