@@ -1,5 +1,4 @@
 import os
-from importlib.metadata import version
 from pathlib import Path
 
 import matplotlib
@@ -7,9 +6,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share one GPU
-if version("jaxlib").startswith("0.10."):
-    # The tests are mostly compiling, which this halves. CI repeats those of accuracy without it.
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 matplotlib.use("agg")
 settings.register_profile(
     "seeded",

@@ -10,7 +10,7 @@ from jaxreg.explorer.page import script as explorer_script
 from tests.oracles import ROOT
 
 LESSONS = sorted((ROOT / "tutorials").glob("[0-9]*.py"))
-IN_THE_QUICK_SUITE = ("01", "02", "04")
+IN_THE_QUICK_SUITE = ("01", "02")
 STARTUPS = """
 table, feature, target = jaxreg.datasets.load_startups(), "R&D Spend", "Profit"
 """

@@ -181,6 +181,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.slow
 def test_awkward_columns_have_their_least_squares_line_in_every_setting(explore, name):
     reader, best = explore(*AWKWARD[name]), np.hstack(least_squares(*AWKWARD[name]).params)
     for scaling, batch_size in itertools.product(SCALED, (1, len(AWKWARD[name][0]))):

@@ -26,7 +26,10 @@ from tests.oracles import (
 TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "cg": 1e-7, "sgd": 1e-2, "optax": 1e-5}
 
 
-@pytest.fixture(params=SOLVERS)
+SLOW = {"optax": pytest.mark.slow}  # L-BFGS takes long to compile
+
+
+@pytest.fixture(params=[pytest.param(name, marks=SLOW.get(name, ())) for name in SOLVERS])
 def solve(request):
     def call(*args, **options):
         return SOLVERS[request.param](*args, **options)
@@ -231,6 +234,7 @@ def test_numpy_in_gives_float64_numpy_out_and_leaves_x64_off(solve):
 
 
 @pytest.mark.parametrize("name", REAL_FILES)
+@pytest.mark.slow
 def test_default_gd_and_sgd_converge_on_real_tables(reference, name):
     entry = real_entry(reference, name)
     path = reference / "real" / name

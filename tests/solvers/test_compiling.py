@@ -42,6 +42,7 @@ def test_the_closed_form_compiles_nothing_for_numpy_input():
 
 
 @pytest.mark.parametrize(("solver", "tolerance"), [(gradient_descent, 1e-8), (sgd, 0.05)])
+@pytest.mark.slow
 def test_groups_of_different_sizes_share_a_descents_programs(solver, tolerance):
     solver(*tame(70, 6)[:2])
     with compilations() as names:
@@ -52,6 +53,7 @@ def test_groups_of_different_sizes_share_a_descents_programs(solver, tolerance):
 
 
 @pytest.mark.parametrize(("n", "sampling"), [(23, "replacement"), (1100, "reshuffle")])
+@pytest.mark.slow
 def test_padding_changes_no_step_of_sgd(n, sampling):
     X, y, weights = tame(n)
     options = dict(batch_size=7, sampling=sampling, weights=weights, ridge=2.0)
@@ -62,6 +64,7 @@ def test_padding_changes_no_step_of_sgd(n, sampling):
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it reads Linux's /proc")
+@pytest.mark.slow
 def test_only_the_most_recent_programs_are_kept(monkeypatch):
     def maps():
         return Path("/proc/self/maps").read_bytes().count(b"\n")

@@ -29,6 +29,7 @@ def test_steps_records_every_update_and_polyaks_average_of_them():
 
 
 @pytest.mark.parametrize(("n", "loss"), [(40, rss), (6000, rss), (6000, huber)])
+@pytest.mark.slow
 def test_each_step_has_the_rss_and_gradient_of_all_the_data(n, loss):
     X, y, w = tame(n)
     options = dict(step_size=1e-3, batch_size=1, max_passes=1, ridge=3.0, **FIXED)
@@ -59,6 +60,7 @@ def test_a_history_past_the_limit_is_refused(monkeypatch):
         gradient_descent(X, Y, history=True, max_steps=10**9, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_traced_history_repeats_each_members_own_end(x64):
     def fit(rtol):
         return sgd(X, Y, batch_size=10, rtol=rtol, max_passes=40, history="steps", throw=False)
@@ -71,6 +73,7 @@ def test_a_traced_history_repeats_each_members_own_end(x64):
         np.testing.assert_allclose(traced, np.pad(eager, (0, 161 - len(eager)), "edge"), rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_history_is_differentiable(x64):
     def area(step_size):
         options = dict(max_steps=6, history=True, **FIXED)

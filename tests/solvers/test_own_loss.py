@@ -38,6 +38,7 @@ def relative_loss(params, X, y, weights=None):
 
 @pytest.mark.parametrize(("solver", "rtol"), ITERATIVE)
 @pytest.mark.parametrize("loss", [mean_loss, relative_loss])
+@pytest.mark.slow
 def test_a_loss_of_any_size_sees_the_users_own_x_and_y(solver, rtol, loss):
     X, y, _ = tame()
     X, y = X + 10, y + 100
@@ -173,6 +174,7 @@ square.defvjp(lambda r: (square(r), r), lambda r, cotangent: (2 * r * cotangent,
 @pytest.mark.parametrize(
     ("of_residual", "power"), [(square, 2), (lambda r: abs(r) ** 1.5, 1.5)], ids=["vjp", "cusp"]
 )
+@pytest.mark.slow
 def test_a_loss_need_not_have_a_tame_second_derivative(solver, of_residual, power):
     x, y = np.arange(7.0), np.array([0.0, 2, 1, 3, 5, 4, 6])  # the start passes through a point
     fit = solver(x, y, loss=lambda p, X, y: of_residual(y - predict(p, X)).sum())

@@ -20,6 +20,7 @@ def random_features(n, d):
 
 
 @pytest.mark.parametrize("shape", [(2000, 512), (300, 1024)])
+@pytest.mark.slow
 def test_a_small_ridge_keeps_every_direction_and_the_rss_falls_with_it(shape):
     X, y = random_features(*shape)
     ridges = [1e-2, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 0.0]
@@ -110,6 +111,7 @@ def test_a_float32_column_does_not_blur_float64_ones_beside_it():
     ],
     ids=["float64", "int64", "jax-int32"],
 )
+@pytest.mark.slow
 def test_a_padding_row_with_traced_weights_does_not_cost_the_slope(times):
     xp = jnp if isinstance(times, jax.Array) else np
     padded = xp.concat([times, xp.zeros(1, times.dtype)])

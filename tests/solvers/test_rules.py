@@ -154,6 +154,7 @@ def test_any_rule_gets_the_derivatives_of_its_own_steps(x64):
     assert jax.grad(final_rss)(1e-3) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_nan_in_a_step_past_the_optimum_reaches_neither_the_fit_nor_its_derivatives(x64):
     x, ys = jnp.array([-1.0, 1.0]), jnp.array([[-1.0, 3.0], [2.0, 2.0]])  # one step, and none
 

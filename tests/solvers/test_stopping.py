@@ -102,6 +102,7 @@ def combinations():
 
 
 @pytest.mark.parametrize(("loss", "dtype", "stochastic"), list(combinations()))
+@pytest.mark.slow
 def test_ok_implies_the_documented_distance_from_the_optimum(loss, dtype, stochastic):
     outcomes = []
 

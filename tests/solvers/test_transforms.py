@@ -29,7 +29,10 @@ NESTINGS = {
 }
 
 
-@pytest.mark.parametrize(("wide_floats", "nesting"), [(True, "jit(vmap)"), (False, "vmap(jit)")])
+@pytest.mark.parametrize(
+    ("wide_floats", "nesting"),
+    [pytest.param(True, "jit(vmap)", marks=pytest.mark.slow), (False, "vmap(jit)")],
+)
 @pytest.mark.parametrize("name", ALL)
 def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, nesting):
     Xs, ys, ws = (np.stack(a) for a in zip(*(tame(12, 2, seed) for seed in range(5))))
@@ -72,6 +75,7 @@ def test_vmap_over_keys():
     assert len(set(runs.coef[:, 0].tolist())) == 4
 
 
+@pytest.mark.slow
 def test_float32_arrays_stay_float32_with_x64_on(x64):
     for solver in ALL.values():
         fit = solver(jnp.asarray(X, np.float32), jnp.asarray(Y, np.float32), ridge=0.5)
@@ -83,6 +87,7 @@ def test_a_failure_on_closed_over_arrays_is_flagged_under_jit():
     assert fit.status == Status.NON_FINITE
 
 
+@pytest.mark.slow
 def test_a_resample_that_loses_a_rare_category_shows_it_in_rank():
     design = np.c_[X[:, 0], np.arange(12) == 0]
     counts = np.random.default_rng(0).multinomial(12, np.ones(12) / 12, 30)
@@ -144,11 +149,13 @@ def test_another_of_many_solutions_has_no_plausible_derivative(x64):
     assert np.isnan(tangent.coef).all()
 
 
+@pytest.mark.slow
 def test_the_shortest_solution_of_a_wide_problem_has_the_right_derivative(x64):
     function = outputs(least_squares)
     check_grads(lambda *a: function(*a, 0.0), tuple(map(jnp.asarray, tame(4, 7))), order=1)
 
 
+@pytest.mark.slow
 def test_the_gradient_on_a_balanced_design(x64):
     X, y, _, expected = case_arrays("grad_orthogonal")
     for solver in (least_squares, gradient_descent):
@@ -156,6 +163,7 @@ def test_the_gradient_on_a_balanced_design(x64):
         np.testing.assert_allclose(gradient, expected["grad_sum_coef_wrt_X"], atol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64):
     w = W * (np.arange(12) > 0)
     A, exact = np.c_[np.ones(12), X], exact_fit(X, Y, w)
@@ -164,7 +172,10 @@ def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64):
     np.testing.assert_allclose(jacobian[:3], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("options", [{}, {"scale": False, "throw": False, "max_steps": 5000}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param({"scale": False, "throw": False, "max_steps": 5000}, marks=pytest.mark.slow)],
+)
 def test_converged_gd_has_the_closed_forms_derivatives(x64, options):
     ours, closed = (
         jax.jacrev(function, (0, 1, 2, 3))(X, Y, W, 0.7)
@@ -181,6 +192,7 @@ def test_a_fixed_number_of_steps_is_differentiable_in_the_step_size(x64):
     check_grads(jax.jit(final_rss), (0.01,), order=1, eps=1e-6)
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_has_the_derivatives_of_its_own_steps(x64):
     function = outputs(gradient_descent, max_steps=2, throw=False)
     check_grads(function, (*map(jnp.asarray, (X, Y, W)), 0.7), order=1, eps=1e-6)
@@ -197,6 +209,7 @@ def test_a_failed_fit_has_no_plausible_gradient():
 
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.slow
 def test_new_values_of_the_same_shape_compile_nothing(name, array):
     def call(seed):
         X, y, w = map(array, tame(13, 9, seed))
@@ -239,6 +252,7 @@ def test_every_matrix_product_asks_for_full_precision(name):
     assert {equation.params["precision"] for equation in found} <= full
 
 
+@pytest.mark.slow
 def test_integer_data_and_many_targets_need_no_promotion():
     integers = jnp.arange(12).reshape(6, 2) ** 2
     targets = jnp.asarray(np.random.default_rng(0).normal(size=(6, 3)))
@@ -278,6 +292,7 @@ def collinear():
         ),
     ],
 )
+@pytest.mark.slow
 def test_debug_nans_does_not_trip_on_a_fit_that_succeeds(fit):
     with jax.debug_nans(True):
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(fit()))

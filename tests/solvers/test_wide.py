@@ -94,6 +94,7 @@ def test_a_column_in_units_that_drown_the_others_is_an_error(solver):
         pytest.param(gradient_descent, 40, 0.0, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_masked_rows_give_the_derivatives_of_deleted_rows(solver, n, ridge):
     rng = np.random.default_rng(0)
     X, y, mask = rng.normal(size=(n, 32)), rng.normal(size=n), np.arange(n) % (n // 10) == 0

@@ -149,6 +149,7 @@ def test_conjugate_gradients_stay_put_once_they_have_arrived(given):
 
 @pytest.mark.parametrize("n", [40, 300])
 @pytest.mark.parametrize("solve", [gradient_descent, conjugate_gradient])
+@pytest.mark.slow
 def test_wide_data_get_the_shortest_solution_in_their_own_units(solve, n):
     X, y, _ = plain(n, 700)
     X[1] = X[0]

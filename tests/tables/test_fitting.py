@@ -168,6 +168,7 @@ def test_compare_runs_every_solver():
     assert set(table.status) == {"converged"}
 
 
+@pytest.mark.slow
 def test_compare_soon_gives_up_on_a_descent_that_cannot_arrive():
     a, b, noise = np.random.default_rng(0).normal(size=(3, 179))
     table = compare(pd.DataFrame({"a": a, "near a": a + 1e-4 * b, "y": a + b + noise}), "y")
