@@ -5,6 +5,7 @@ import builtins
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from jaxreg.errors import JaxregError, import_extra
@@ -30,6 +31,12 @@ class Formula:
             self.looked_up = [code for kind, code in tokens if kind == "name"]
             in_code = [name for kind, code in tokens if kind == "python" for name in _names(code)]
         self.mentioned = list(dict.fromkeys([*self.looked_up, *in_code]))
+        for (kind, code), (_, operator) in pairwise(tokens):
+            if kind in ("name", "python") and operator in ("**", "^"):
+                raise JaxregError(
+                    f"in a formula, {operator} crosses terms, and leaves {code!r} as it is; for a "
+                    "power, write I(x**2) or poly(x, 2)"
+                )
 
     def named_columns(self, names: Sequence[str]) -> list[str]:
         """A name such as `Sum` or `float` inside a call is a column only if the table has it."""
@@ -50,6 +57,8 @@ class Formula:
             raise JaxregError(
                 f'the formula {self.text!r} must have one target, then ~ and its terms: "y ~ a + b"'
             )
+        if next(iter(left)) in right:
+            raise JaxregError(f"the target {left} cannot also be a term of the formula")
         return left, right
 
 
