@@ -25,7 +25,8 @@ autodoc_typehints = "none"
 autodoc_preserve_defaults = True
 
 # These are added here, so that the pages stay plain Markdown for those who read them in a clone.
-MANUAL = ["explorer", "api", "solvers", "research", "tables", "accuracy", "speed", "reference"]
+MANUAL = ["explorer", "api", "solvers", "research", "tables", "statistics"]
+MANUAL += ["accuracy", "speed", "reference"]
 CONTENTS = {
     "README": {
         "Course": ["tutorials/README", "tutorials/assignments/README"],
