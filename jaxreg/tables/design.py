@@ -48,11 +48,8 @@ class Design:
     """A table's chosen columns, with the levels that their usable rows have."""
 
     def __init__(self, columns: Columns, intercept: bool):
-        self.survey, self.table, self.form = (
-            columns.survey,
-            columns.survey.table,
-            columns.survey.form,
-        )
+        self.survey = columns.survey
+        self.table, self.form = self.survey.table, self.survey.form
         self.target, self.features = columns.roles.target, columns.features
         self.left_out, self.intercept = columns.left_out, intercept
         self.weights = self._align("weights", columns.roles.weights)

@@ -12,7 +12,10 @@ from jaxreg.errors import JaxregError
 ISO = "ISO8601"
 COMPACT_FORMATS = ["%Y%m", "%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
 # Whole numbers are dates if enough of them, and nearly all, are valid as dates of our time.
-MIN_DISTINCT, MIN_VALID_SHARE, LIKELY_YEARS, POSSIBLE_YEARS = 3, 0.8, (1900, 2100), (1500, 2200)
+MIN_DISTINCT = 3
+MIN_VALID_SHARE = 0.8
+LIKELY_YEARS = (1900, 2100)
+POSSIBLE_YEARS = (1500, 2200)  # enough if the user has given the format
 DAYS_IN_A_YEAR = 365.2425
 
 _YEAR = "(?:1[5-9]|2[01])[0-9]{2}"
@@ -66,17 +69,16 @@ def compact_formats(text: pd.Series) -> list[str]:
     has_days_first = text.str[:-4].nunique() >= MIN_DISTINCT
     formats = [each for each in COMPACT_FORMATS if each.startswith("%Y") or has_days_first]
     # Within one year, or with a 13, 202301 and the like may as well count weeks.
-    if (
-        text.str[:4].nunique() == 1
-        or text.str.fullmatch(f"{_YEAR}(?:1[3-9]|[2-4][0-9]|5[0-3])").any()
-    ):
+    has_weeks = text.str.fullmatch(f"{_YEAR}(?:1[3-9]|[2-4][0-9]|5[0-3])").any()
+    if has_weeks or text.str[:4].nunique() == 1:
         formats.remove("%Y%m")
     return [each for each in formats if fits_format(text, each, LIKELY_YEARS)]
 
 
 def fits_format(text: pd.Series, date_format: str, years: tuple[int, int] = POSSIBLE_YEARS) -> bool:
     found = parse_dates(text, date_format).dropna()
-    if found.empty or len(found) < MIN_VALID_SHARE * len(text) - (len(found) >= MIN_DISTINCT):
+    strays = 1 if len(found) >= MIN_DISTINCT else 0  # such as one code for a missing date
+    if found.empty or len(found) + strays < MIN_VALID_SHARE * len(text):
         return False
     return bool(years[0] <= 1970 + found.median() / DAYS_IN_A_YEAR < years[1])
 
@@ -117,11 +119,9 @@ def _spellings(cell: str) -> list[str]:
     date = re.sub("[^\\W\\d]{3,}", lambda name: "%b" if len(name[0]) == 3 else "%B", date)
     date = re.sub(r"\d{4}(?!\d)", "%Y", date)
     pieces = re.split(r"\d\d?", date)
-    formats = []
+    placed, formats = date.lower().replace("%b", "%m"), []
     for order in ("dmy", "mdy"):
-        lacking = [
-            f"%{each}" for each in order if f"%{each}" not in date.lower().replace("%b", "%m")
-        ]
+        lacking = [f"%{each}" for each in order if f"%{each}" not in placed]
         if len(lacking) >= len(pieces):  # such as Jan-20
             lacking = [each for each in lacking if each != "%d"][: len(pieces) - 1]
         formats.append("".join(p + f for p, f in zip(pieces, [*lacking, *[""] * len(pieces)])))
