@@ -52,7 +52,7 @@ class Formula:
             context = {"__formulaic_variables_available__": available}
             parsed = Parsed.from_spec(self.text, context=context)
         left: Any = getattr(parsed, "lhs", None)
-        right = getattr(parsed, "rhs", None)
+        right: Any = getattr(parsed, "rhs", None)
         if not all(isinstance(side, SimpleFormula) for side in (left, right)) or len(left) != 1:
             raise JaxregError(
                 f'the formula {self.text!r} must have one target, then ~ and its terms: "y ~ a + b"'
