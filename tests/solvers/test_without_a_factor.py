@@ -171,7 +171,12 @@ def test_huber_arrives_on_collinear_columns_with_outliers():
     fit = gradient_descent(X, y, loss=huber)
     A = np.c_[np.ones(N), X]
     best = robust_least_squares(
-        lambda theta: A @ theta - y, flat(fit), lambda _: A, loss="huber", ftol=None, xtol=1e-12
+        lambda theta: A @ theta - y,
+        flat(fit),
+        lambda _: A.copy(),  # older versions of SciPy scale it in place
+        loss="huber",
+        ftol=None,
+        xtol=1e-12,
     )
     assert np.std(A @ (flat(fit) - best.x)) < 2e-5
     assert abs(A.T @ (A @ flat(fit) - y).clip(-1, 1)).max() < 1e-5
