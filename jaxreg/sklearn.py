@@ -65,7 +65,8 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         options = dict(self.solver_options or {})
         parameters = {"ridge": (self.ridge, 0.0), "intercept": (self.fit_intercept, True)}
         for name, (own, default) in parameters.items():
-            if options.setdefault(name, own) != own != default:
+            used = options.setdefault(name, own)
+            if own != default and own != used:
                 raise JaxregError(f"{name} is set both as a parameter and in solver_options")
         return options
 

@@ -20,6 +20,8 @@ from jaxreg.tables.files.table import Format, Table
 from jaxreg.tables.formula import Formula, explaining, names_in, names_in_side
 from jaxreg.tables.matrix import MAX_CELLS, Matrix, numbered, weights_of
 
+SAME_TERM = 1e-9  # of its largest value: by how much a term may change on being computed again
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -107,7 +109,8 @@ def _design(
     columns = choose_columns(table, roles, form, asked=asked, implied=implied)
     design = Design(columns, intercept=True)
     kept = {feature.position for feature in design.features}
-    for name in (table.names[i] for i in asked if i not in kept):
+    if unusable := [table.names[i] for i in asked if i not in kept]:
+        name = unusable[0]
         raise JaxregError(f"take {name!r} out of the formula: {design.left_out[name]}")
     return design, spelled
 
@@ -195,12 +198,13 @@ def _term_that_mixes_rows(
     """Such as `I(x - x.mean())`, which gives a row other values when it stands alone."""
     if all(factor.eval_method.value != "python" for term in spec.terms for factor in term.factors):
         return None
+    rounding = SAME_TERM * abs(X).max(0)
     for row in {0, len(frame) // 2, len(frame) - 1}:
         try:
             alone = _evaluate(formula, spec, frame.iloc[[row]], table)[0][0]
         except JaxregError:
             return formula
-        differs = abs(alone - X[row]) > 1e-9 * abs(X).max(0)
+        differs = abs(alone - X[row]) > rounding
         if differs.any():
             return spec.column_names[differs.argmax()]
     return None

@@ -38,9 +38,9 @@ def are_nested(smaller: Inference, larger: Inference) -> bool:
 
 def added_directions(smaller: Inference, larger: Inference, within: Inference) -> np.ndarray:
     """What `larger` has and `smaller` lacks, as orthonormal columns in those of `within`."""
-    projectors = []
+    coordinates, projectors = within.orthonormal_design, []
     for inference in (smaller, larger):
-        basis = within.orthonormal_design.T @ inference.orthonormal_design
+        basis = coordinates.T @ inference.orthonormal_design
         projectors.append(basis @ basis.T)
     count = int(larger.solution.rank - smaller.solution.rank)
     return np.linalg.eigh(projectors[0] - projectors[1]).eigenvectors[:, :count]

@@ -10,13 +10,13 @@ from jaxreg.errors import JaxregError
 from jaxreg.linalg.factor import Factor
 from jaxreg.linalg.rows import Rows
 from jaxreg.linalg.survey import is_constant
+from jaxreg.tables.files.table import rows_in_a_chunk
 from jaxreg.tables.whitening import NEGLIGIBLE, Whitening
 
 INTERCEPT = "(intercept)"
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")
 EPS = np.finfo(float).eps
 FULL_LEVERAGE = 1 - 1e-10
-BLOCK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,8 @@ class Inference:
 
     @cached_property
     def leverage(self) -> np.ndarray:
-        blocks = np.array_split(self.rows.X, self.rows.X.size // BLOCK_CELLS + 1)
+        size = rows_in_a_chunk(1 + self.rows.X.shape[1])
+        blocks = np.split(self.rows.X, range(size, self.n_rows, size))
         return self.weights * np.concatenate([(self.whiten(X) ** 2).sum(1) for X in blocks])
 
     @property

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 
 from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
-from jaxreg.tables.hypotheses import overall_f_test
+from jaxreg.tables.hypotheses import FTest, overall_f_test
 from jaxreg.tables.inference import INTERCEPT, Inference
 from jaxreg.tables.new_rows import NewRows
 from jaxreg.tables.notes import notes_on_the_figures
@@ -72,11 +73,15 @@ class Model:
     @property
     def f_statistic(self) -> float:
         """For all coefficients being zero. Under robust or clustered errors it is Wald's."""
-        return overall_f_test(self._inference).statistic
+        return self._f_test.statistic
 
     @property
     def f_p_value(self) -> float:
-        return overall_f_test(self._inference).p_value
+        return self._f_test.p_value
+
+    @cached_property
+    def _f_test(self) -> FTest:
+        return overall_f_test(self._inference)
 
     @property
     def aic(self) -> float:
@@ -196,7 +201,7 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What was left out, and why any figure is undefined."""
-        return [*self._notes, *notes_on_the_figures(self._inference, self.coef.index)]
+        return [*self._notes, *notes_on_the_figures(self._inference, self._f_test, self.coef.index)]
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jaxreg.tables.hypotheses import overall_f_test
+from jaxreg.tables.hypotheses import FTest
 from jaxreg.tables.inference import INTERCEPT, Inference
 from jaxreg.tables.matrix import Matrix
 from jaxreg.tables.names import counted, listed
@@ -40,7 +40,7 @@ def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
         yield f"Counted in hours, or in minutes if written as m:ss: {listed(times)}."
 
 
-def notes_on_the_figures(inference: Inference, terms: pd.Index) -> Iterator[str]:
+def notes_on_the_figures(inference: Inference, f_test: FTest, terms: pd.Index) -> Iterator[str]:
     yield from _on_undetermined_terms(inference, terms)
     if inference.ridge:
         yield (
@@ -72,8 +72,8 @@ def notes_on_the_figures(inference: Inference, terms: pd.Index) -> Iterator[str]
         names = list(terms.insert(0, INTERCEPT)[inference.untestable])
         yield f"No test, as the rows that they rest on are fitted exactly: {listed(names)}."
     is_explained = np.isnan(inference.variance) or inference.exact or inference.unsettled
-    if not is_explained and (why_not := overall_f_test(inference).why_not):
-        yield f"No F test: {why_not}."
+    if f_test.why_not and not is_explained:
+        yield f"No F test: {f_test.why_not}."
     if inference.n_clusters == 1:
         yield "All rows are in one cluster, from which no error can be estimated."
     elif inference.n_clusters:

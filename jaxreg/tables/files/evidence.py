@@ -23,8 +23,8 @@ MIN_WITH_UNIT, MIN_SHARE_WITH_UNIT = 6, 0.8
 class Evidence:
     def __init__(self, date_format: str | None, as_levels: bool):
         self.date_format, self.as_levels = date_format, as_levels
-        self.typed: dict[Kind, int] = {}  # the cells whose dtype settles their kind
-        self.counts = pd.Series([], pd.Index([], str), int)  # the others, by their text
+        self.typed: list[Kind] = []  # the kinds that its chunks' dtypes settled
+        self.counts = pd.Series([], pd.Index([], str), int)  # of cells that were read as text
         self.not_text: set[str] = set()  # those of them that were numbers already
         self.marks: set[str] = set()  # the spellings of "missing" in it
         self.order: list[str] = []  # of an ordered category's levels
@@ -34,12 +34,12 @@ class Evidence:
         if kind_of_dtype(cells) == "text" and cells.cat.ordered:
             self.order = list(as_text(pd.Series(cells.cat.categories)))
         kind = "text" if self.as_levels else kind_of_dtype(cells)
-        if not (count := cells.count()):
+        if not cells.count():
             return
         if kind == "number" and self.may_be_dates is None and cells.dtype.kind != "m":
             self.may_be_dates = dates.may_be_compact_dates(cells.dropna(), self.date_format)
-        if kind:
-            self.typed[kind] = self.typed.get(kind, 0) + count
+        if kind and kind not in self.typed:
+            self.typed.append(kind)
         if kind in (None, "text") or (kind == "number" and self.may_be_dates):
             self._add_text(cells, is_number=kind == "number")
 
@@ -69,7 +69,7 @@ class Evidence:
     @property
     def differs_between_chunks(self) -> bool:
         """Whether pandas parsed some chunks of a column that it would leave unparsed if whole."""
-        parsed = self.typed.keys() - {"text"}
+        parsed = set(self.typed) - {"text"}
         has_words = not self.text.str.fullmatch(PLAIN_NUMBER).all()
         return len(parsed) > 1 or (bool(parsed) and has_words)
 
