@@ -67,6 +67,7 @@ if __name__ == "__main__":
     if not files:
         sys.exit(__doc__)
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_platforms", "cpu")  # where the NumPy peers run
     warnings.simplefilter("ignore")  # some peers warn of Filip's condition number
     describe_machine("jax", "numpy", "scikit-learn", "statsmodels", "lineax")
     header("Data set", *SOLVERS)

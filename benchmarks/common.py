@@ -11,15 +11,25 @@ from pathlib import Path
 # Where these are set, they hold OpenBLAS to an old kernel, which would be unfair to the peers.
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(name, None)
+# With this set, a fit could return NumPy arrays from a GPU, and `device_of` would be wrong.
+os.environ.pop("JAX_DEFAULT_DEVICE", None)
 
 
 def describe_machine(*packages):
-    import jax
     from threadpoolctl import threadpool_info
 
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    print(f"Device: {jax.devices()[0].device_kind}; {os.cpu_count()} cores; BLAS kernel {kernels}")
+    print(f"Host: {os.cpu_count()} CPU cores; BLAS kernel {kernels}")
     print(f"Python {platform.python_version()};", ", ".join(f"{p} {version(p)}" for p in packages))
+
+
+def device_of(result):
+    """Where a result was computed. What is not a JAX array comes from the host."""
+    import jax
+
+    arrays = [leaf for leaf in jax.tree.leaves(result) if isinstance(leaf, jax.Array)]
+    names = {f"{device.device_kind}:{device.id}" for array in arrays for device in array.devices()}
+    return ", ".join(sorted(names)) or "cpu"
 
 
 def timed(call, budget=2.0):

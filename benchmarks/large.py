@@ -10,11 +10,12 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from common import describe_machine, forget_peak, header, peak_megabytes, row, timed  # isort: skip
+from common import describe_machine, device_of, forget_peak, header, peak_megabytes, row, timed  # isort: skip
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from problems import distance, gaussian
 from sklearn.linear_model import Ridge
 
 import jaxreg
@@ -24,18 +25,8 @@ TURNS = 11
 MAX_STEPS = 500  # or passes, in the race
 
 
-def problem(n, d, correlation=0.0):
-    """Float32 columns, each so correlated with the one before, that explain half of `y`."""
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((n, d), np.float32)
-    for j in range(1, d if correlation else 0):
-        X[:, j] = correlation * X[:, j - 1] + (1 - correlation**2) ** 0.5 * X[:, j]
-    signal = X @ rng.standard_normal(d, np.float32)
-    return X, signal / signal.std() + rng.standard_normal(n, np.float32)
-
-
 def beside_ridge():
-    X, y = problem(20_000, 5000)
+    X, y = gaussian(20_000, 5000)
     truth = Ridge(RIDGE, solver="cholesky").fit(np.float64(X), np.float64(y)).coef_
     data = jnp.asarray(X), jnp.asarray(y)
 
@@ -43,15 +34,15 @@ def beside_ridge():
         return jaxreg.gradient_descent(*data, step_size=1e-6, max_steps=1, rtol=0, throw=False)
 
     gradient_of, start = jax.jit(jax.grad(jaxreg.rss)), jaxreg.Params(0.0, jnp.zeros(5000))
-    header("20,000 × 5,000", "First (s)", "Warm (s)", "Gradients")
+    header("20,000 × 5,000", "Device", "First (s)", "Warm (s)", "Gradients")
     steps = {
         "`jit(grad(rss))`": lambda: gradient_of(start, *data),
         "`gradient_descent`, one step of a given size": one_step,
     }
-    for name, _, first, warm, ratio in in_turn(steps):
-        row(name, f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}")
+    for name, result, first, warm, ratio in in_turn(steps):
+        row(name, device_of(result), f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}")
 
-    header("20,000 × 5,000, ridge 1", "First (s)", "Warm (s)", "jaxreg is", "Error")
+    header("20,000 × 5,000, ridge 1", "Device", "First (s)", "Warm (s)", "jaxreg is", "Error")
     fits = {
         "`conjugate_gradient`": lambda: jaxreg.conjugate_gradient(*data, ridge=RIDGE).coef,
         '`Ridge(solver="cholesky")`': by_sklearn(X, y, solver="cholesky"),
@@ -59,8 +50,8 @@ def beside_ridge():
         '`Ridge(solver="sparse_cg")`': by_sklearn(X, y, solver="sparse_cg"),
     }
     for name, coef, first, warm, ratio in in_turn(fits):
-        error = np.linalg.norm(np.float64(coef) - truth) / np.linalg.norm(truth)
-        row(name, f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}×", f"{error:.0e}")
+        error = distance(coef, truth)
+        row(name, device_of(coef), f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}×", f"{error:.0e}")
 
 
 def in_turn(calls):
@@ -98,7 +89,7 @@ def race():
             X, y, key=key, rtol=1e-2, max_passes=MAX_STEPS // 10, **limit
         ),
     }
-    header("Job", *solvers)
+    header("Job", "Device", *solvers)
     for n, d, correlation in [
         (1_000_000, 20, 0),
         (500_000, 500, 0),
@@ -107,17 +98,18 @@ def race():
         (20_000, 5000, 0),
         (2000, 50_000, 0),
     ]:
-        X, y = map(jnp.asarray, problem(n, d, correlation))
+        X, y = map(jnp.asarray, gaussian(n, d, correlation))
         cells = []
         for solve in solvers.values():
             fit, _, warm = timed(lambda solve=solve, X=X, y=y: solve(X, y), budget=0)
             passes = "" if fit.passes is None else f" ({fit.passes})"
             cells.append(f"{warm:.2g}{passes}" if fit.ok else f"over {warm:.2g}")
-        row(f"{n:,} × {d:,}" + (", correlated" if correlation else ""), *cells)
+        row(f"{n:,} × {d:,}" + (", correlated" if correlation else ""), device_of(fit), *cells)
 
 
 def too_large_to_factor(name):
-    X, y = map(jnp.asarray, problem(30_000, 30_000))
+    jax.config.update("jax_platforms", "cpu")  # the memory measured is the host's
+    X, y = map(jnp.asarray, gaussian(30_000, 30_000))
     y.block_until_ready()
     X.sum().block_until_ready()  # after this, JAX has let go of the NumPy array
     gc.collect()
@@ -133,7 +125,13 @@ def too_large_to_factor(name):
 
 
 def memory():
-    header("30,000 × 30,000, ridge 1,000", "Passes", "Seconds", "Extra memory (MB)", "Of `X`")
+    header(
+        "30,000 × 30,000, ridge 1,000, on the CPU",
+        "Passes",
+        "Seconds",
+        "Extra memory (MB)",
+        "Of `X`",
+    )
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
         for cells in pool.map(too_large_to_factor, ("`conjugate_gradient`", "`sgd`")):

@@ -1,6 +1,7 @@
 """Time and memory for a billion rows, and for a thousand shapes: python benchmarks/scale.py
 
 Each measurement has a process of its own, so that its peak memory is its own. Linux only.
+All of it runs on the CPU, whose memory is what is measured.
 """
 
 import itertools
@@ -17,6 +18,7 @@ import numpy as np
 import jaxreg
 
 CHUNK = 1_000_000
+jax.config.update("jax_platforms", "cpu")
 
 
 def in_memory(n):

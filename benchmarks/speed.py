@@ -1,23 +1,25 @@
 """jaxreg beside its peers, in one process: python benchmarks/speed.py [PART ...]
 
-The parts are "starts", "research" and "peers". By default it runs all three.
+The parts are "starts", "path" and "peers". By default it runs all three.
 """
 
 import sys
 
-from common import describe_machine, header, row, timed  # isort: skip
+from common import describe_machine, device_of, header, row, timed  # isort: skip
 
 import jax
 import jax.numpy as jnp
 import lineax
 import numpy as np
-import research
 import starts
 import statsmodels.api as sm
-from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
+from problems import activations, distance, refined_in_long_double
+from sklearn.linear_model import LinearRegression, Ridge, RidgeCV, SGDRegressor
 
 import jaxreg
 from jaxreg.datasets import load_startups, make_problem
+
+COLUMNS = ("Call", "Device", "First (s)", "Warm (s)", "jaxreg is", "Error")
 
 
 def race(job, contestants, error):
@@ -27,7 +29,8 @@ def race(job, contestants, error):
         result, first, warm = timed(call)
         ratio = "" if ours is None else f"{warm / ours:.1f}×"
         wrong = "" if result is None else f"{error(np.asarray(result)):.0e}"
-        row(job if ours is None else "", name, f"{first:.3g}", f"{warm:.3g}", ratio, wrong)
+        times = f"{first:.3g}", f"{warm:.3g}"
+        row(job if ours is None else "", name, device_of(result), *times, ratio, wrong)
         ours = ours or warm
 
 
@@ -128,8 +131,31 @@ def many_small_fits(dtype):
     race(f"10,000 fits of 200 × 5, {np.dtype(dtype)}", contestants, relative_to(truth))
 
 
+def against_ridge_cv(dtype):
+    X, y = (a.astype(dtype) for a in activations(20_000, 768, targets=10))
+    ridges = np.geomspace(1e-2, 1e6, 50)
+    ours = (X, y) if dtype == np.float64 else (jnp.asarray(X), jnp.asarray(y))
+
+    def by_path():
+        path = jaxreg.ridge_path(*ours, ridges)
+        return path.best_ridge[0], path.best.coef[:, 0]
+
+    def by_sklearn():
+        model = RidgeCV(ridges, alpha_per_target=True).fit(X, y)
+        return model.alpha_[0], model.coef_[0]
+
+    fastest = None
+    for name, call in (("`ridge_path`", by_path), ("`RidgeCV`", by_sklearn)):
+        (ridge, coef), first, warm = timed(call)
+        error = distance(coef, refined_in_long_double(X, y[:, 0], float(ridge)))
+        ratio = f"{warm / fastest:.1f}×" if fastest else ""
+        job = "" if fastest else "NumPy float64" if dtype == np.float64 else "JAX float32"
+        row(job, name, device_of(coef), f"{first:.3g}", f"{warm:.3g}", ratio, f"{error:.0e}")
+        fastest = fastest or warm
+
+
 def beside_peers():
-    header("Job", "Call", "First (s)", "Warm (s)", "jaxreg is", "Error")
+    header("Job", *COLUMNS)
     tall = make_problem(1_000_000, 20)[:2]
     closed_form("1M × 20", *tall, everyone=True)
     closed_form("500k × 100", *make_problem(500_000, 100)[:2], everyone=True)
@@ -143,13 +169,15 @@ def beside_peers():
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["starts", "research", "peers"]
+    parts = sys.argv[1:] or ["starts", "path", "peers"]
     if "starts" in parts:  # before this process takes the device's memory
         starts.run()
     print()
     describe_machine("jax", "numpy", "scikit-learn", "statsmodels", "lineax")
-    if "research" in parts:
-        research.run()
+    if "path" in parts:
+        header("50 ridges on 20,000 × 768, 10 targets", *COLUMNS)
+        against_ridge_cv(np.float64)
+        against_ridge_cv(np.float32)
     if "peers" in parts:
         jax.config.update("jax_enable_x64", True)
         beside_peers()

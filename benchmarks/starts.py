@@ -88,7 +88,7 @@ JOBS = {
 
 
 def run():
-    header("In a new process", "Call", "First fit (s)", "All fits (s)", "Error")
+    header("In a new process, on the CPU", "Call", "First fit (s)", "All fits (s)", "Error")
     solvers = (
         ["least_squares", "gradient_descent", "sgd"],
         ["least_squares"],

@@ -1,0 +1,172 @@
+"""jaxreg beside the solves and loops that one would write by hand: python benchmarks/by_hand.py
+
+Both run under `jit`, on the same arrays, on one device.
+"""
+
+import argparse
+import statistics
+from functools import partial
+
+from common import describe_machine, device_of, header, row, timed  # isort: skip
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_factor, cho_solve
+from problems import activations, distance, gaussian, refined_in_long_double
+
+import jaxreg
+
+RIDGE = 1.0
+STEPS = 100
+BATCH = 250  # rows
+SHORT = 20  # times fewer rows and columns
+FIXED_LENGTH = dict(rtol=0, throw=False)
+COLUMNS = ("Device", "First (s)", "Over by hand", "Warm (s)", "Over by hand", "Error", "By hand")
+
+
+def solve_by_hand(X, y, ridge):
+    """Cholesky on the short side."""
+    X, y = X - X.mean(0), y - y.mean(0)
+    short = X if len(X) < X.shape[1] else X.T
+    factor = cho_factor(short @ short.T + ridge * jnp.eye(len(short), dtype=X.dtype))
+    return X.T @ cho_solve(factor, y) if short is X else cho_solve(factor, X.T @ y)
+
+
+def solve_by_jaxreg(X, y, ridge):
+    return jaxreg.least_squares(X, y, ridge=ridge).coef
+
+
+def step_by_hand(params, X, y, step_size):
+    def rss(params):
+        intercept, coef = params
+        return ((y - intercept - X @ coef) ** 2).sum()
+
+    return jax.tree.map(lambda p, g: p - step_size * g, params, jax.grad(rss)(params))
+
+
+def descent_by_hand(X, y, step_size):
+    start = (jnp.zeros(()), jnp.zeros(X.shape[1]))
+    return jax.lax.fori_loop(0, STEPS, lambda _, p: step_by_hand(p, X, y, step_size), start)[1]
+
+
+def descent_by_jaxreg(X, y, step_size):
+    return jaxreg.gradient_descent(X, y, step_size=step_size, max_steps=STEPS, **FIXED_LENGTH).coef
+
+
+def sgd_by_hand(X, y, step_size):
+    def step(params, rows):
+        return step_by_hand(params, X[rows], y[rows], step_size), None
+
+    batches = jax.random.permutation(jax.random.key(0), len(X)).reshape(-1, BATCH)
+    return jax.lax.scan(step, (jnp.zeros(()), jnp.zeros(X.shape[1])), batches)[0][1]
+
+
+def sgd_by_jaxreg(X, y, step_size):
+    options = dict(key=jax.random.key(0), batch_size=BATCH, average=False, max_passes=1)
+    return jaxreg.sgd(X, y, step_size=step_size, **options, **FIXED_LENGTH).coef
+
+
+def plain(fit):
+    return fit
+
+
+def vmap_of_grad(fit):
+    return jax.vmap(jax.grad(lambda *args: (fit(*args) ** 2).sum()), (0, 0, None))
+
+
+def grad_of_vmap(fit):
+    return jax.grad(lambda *args: (jax.vmap(fit, (0, 0, None))(*args) ** 2).sum())
+
+
+def race(job, ours, theirs, arguments, error, settings):
+    """They take turns, and each turn starts with JAX's caches empty."""
+    arguments = jax.device_put(arguments, settings.device)
+    figures, results = {ours: [], theirs: []}, []
+    for _ in range(1 if settings.short else 3):
+        for fit, runs in figures.items():
+            jax.clear_caches()
+            call = partial(jax.jit(fit), *arguments)
+            result, first, warm = timed(call, budget=0 if settings.short else 0.5)
+            runs.append((first, warm, error(np.asarray(result))))
+            results.append(result)
+    medians = ([*map(statistics.median, zip(*runs))] for runs in figures.values())
+    (first, warm, wrong), by_hand = medians
+    row(
+        job,
+        device_of(results),
+        f"{first:.2f}",
+        f"{first / by_hand[0]:.1f}×",
+        f"{warm:.3g}",
+        f"{warm / by_hand[1]:.1f}×",
+        f"{wrong:.0e}",
+        f"{by_hand[2]:.0e}",
+    )
+
+
+def race_solves(shape, targets, settings, transform=plain, dtype=np.float32):
+    X, y = (a.astype(dtype) for a in activations(*shape, targets=targets))
+    with jax.enable_x64(True):
+        if dtype == np.float32:
+            by_hand = jax.jit(transform(solve_by_hand))
+            part, truth = ..., np.asarray(by_hand(np.float64(X), np.float64(y), RIDGE))
+        else:  # of the first target
+            part, truth = np.s_[:, 0], refined_in_long_double(X, y[:, 0], RIDGE)
+
+    def error(result):
+        return distance(result[part], truth)
+
+    job = f"{size_of(shape)}, {targets} targets" + (", float64" if dtype == np.float64 else "")
+    job = job if transform is plain else f"`{transform.__name__}` of {job}"
+    with jax.enable_x64(dtype == np.float64):
+        fits = transform(solve_by_jaxreg), transform(solve_by_hand)
+        race(job, *fits, (X, y, RIDGE), error, settings)
+
+
+def solves(settings):
+    shrink = SHORT if settings.short else 1
+    header("Closed form", *COLUMNS)
+    race_solves((1400 // shrink, 512 // shrink), 10, settings)
+    race_solves((600 // shrink, 2048 // shrink), 10, settings)
+    for dtype in (np.float32, np.float64):
+        race_solves((20_000 // shrink, 768 // shrink), 100 // shrink, settings, dtype=dtype)
+    for transform in (vmap_of_grad, grad_of_vmap):
+        race_solves((16, 25, 512 // shrink), 5, settings, transform)
+
+
+def loops(settings):
+    shrink = SHORT if settings.short else 1
+    descents = (f"{STEPS} steps of GD", descent_by_jaxreg, descent_by_hand)
+    header("Descent", *COLUMNS)
+    for (name, *fits), n, d in [
+        (descents, 200_000, 50),
+        (descents, 10_000, 1000),
+        (descents, 20_000, 5000),
+        (("A pass of SGD", sgd_by_jaxreg, sgd_by_hand), 1_000_000, 20),
+    ]:
+        X, y = gaussian(n // shrink, d // shrink)
+        truth = jaxreg.least_squares(X, y).coef
+        # The largest curvature of Gaussian columns is about 2 * (sqrt(n) + sqrt(d))**2.
+        step_size = (0.5 if name == descents[0] else 4) / sum(np.sqrt(X.shape)) ** 2
+        job, error = f"{name}, {size_of(X.shape)}", partial(distance, truth=truth)
+        race(job, *fits, (X, y, float(step_size)), error, settings)
+
+
+def size_of(shape):
+    return " × ".join(f"{side:,}" for side in shape)
+
+
+def named_device(name):
+    platform, _, index = name.partition(":")
+    return jax.devices(platform)[int(index or 0)]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=named_device, help="such as gpu or cpu:1")
+    parser.add_argument("--short", action="store_true", help="small jobs, to see that it runs")
+    settings = parser.parse_args()
+    describe_machine("jax", "numpy")
+    solve_by_hand(*activations(9, 3, targets=1), RIDGE)  # load LAPACK, so that neither pays
+    solves(settings)
+    loops(settings)
