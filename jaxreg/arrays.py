@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, TypeAlias
 
 import jax
@@ -10,8 +11,8 @@ import numpy as np
 
 from jaxreg.errors import JaxregError
 
-# Full precision by other names. No device shortens a product in float64.
-_PRECISIONS = {"float32": "F32_F32_F32", "float64": "default"}
+# Full precision by other names: asked for "highest", jax 0.12 takes 7 times as long over a vector.
+_CPU_PRECISIONS = {"float32": "F32_F32_F32", "float64": "default"}
 
 
 class SupportsArray(Protocol):
@@ -113,8 +114,12 @@ def _read(value: Any) -> np.ndarray:
 
 def matmul(a: Any, b: Any) -> Any:
     """In full precision. Unless asked, a GPU multiplies float32 matrices to only three digits."""
-    if not isinstance(a, jax.Array):
-        return a @ b
-    # On a CPU, jax 0.12 multiplies by a vector 7 times as slowly if it is asked for "highest".
-    by_name = _PRECISIONS if jax.default_backend() == "cpu" else {}
-    return jnp.matmul(a, b, precision=by_name.get(a.dtype.name, "highest"))
+    return _matmul_on_device(a, b) if isinstance(a, jax.Array) else a @ b
+
+
+@jax.jit
+def _matmul_on_device(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Which device that is, JAX knows only when it compiles."""
+    on_cpu = partial(jnp.matmul, precision=_CPU_PRECISIONS.get(a.dtype.name, "highest"))
+    elsewhere = partial(jnp.matmul, precision="highest")
+    return jax.lax.platform_dependent(a, b, cpu=on_cpu, default=elsewhere)
