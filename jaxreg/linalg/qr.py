@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.linalg.backend import by_platform, invert_triangle, namespace, replace_if, svd
+from jaxreg.linalg.backend import invert_triangle, namespace, replace_if, svd
 from jaxreg.linalg.factor import Factor, magnified, triangular_factor
 from jaxreg.linalg.frame import column_lengths, reciprocal
 from jaxreg.linalg.rank import (
@@ -21,6 +21,7 @@ from jaxreg.linalg.rank import (
 )
 from jaxreg.linalg.rows import Rows, fold, weighted_columns
 from jaxreg.linalg.survey import Survey, Terms, survey_of
+from jaxreg.linalg.tall_qr import tall_triangle
 
 
 def triangle(rows: Rows, origin: Any) -> Any:
@@ -29,7 +30,7 @@ def triangle(rows: Rows, origin: Any) -> Any:
 
 
 def merge_triangles(a: Any, b: Any) -> Any:
-    return _qr(namespace(a).vstack([a, b]))
+    return tall_triangle(namespace(a).vstack([a, b]))
 
 
 def factor_of_triangle(R: Any, origin: Any, count: Any, terms: Terms) -> Factor:
@@ -56,7 +57,7 @@ def _with_the_ridge(standardised: Any, survey: Survey, count: Any) -> Factor:
     # The ridge is one more row for each column. So is a 1 that holds a constant column at 0.
     diagonal = survey.penalty + (survey.frame.x_gain == 0)
     rows = xp.where(xp.eye(d, standardised.shape[1], dtype=bool), diagonal[:, None], 0)
-    R = _qr_of_tall(xp.vstack([standardised, rows]))
+    R = tall_triangle(xp.vstack([standardised, rows]))
     root, projected = R[:d, :d], R[:d, d:]
     whiten = invert_triangle(root)
 
@@ -67,6 +68,8 @@ def _with_the_ridge(standardised: Any, survey: Survey, count: Any) -> Factor:
     projected -= made_of_rounding(projected, whiten, diagonal, standardised[:, :d], worst)
     error = xp.full(d, our_noise * xp.sqrt((whiten * whiten).sum(1).max()))
     factor = triangular_factor(survey, root, whiten, projected, error)
+    # A product with an inverse leaves more of a residual than back substitution, so solve again.
+    factor = factor._replace(slopes=factor.slopes + whiten @ (projected - root @ factor.slopes))
     return replace_if(~held, lambda: _svd_factor(R, survey, count), factor)
 
 
@@ -87,6 +90,8 @@ def _svd_factor(R: Any, survey: Survey, count: Any) -> Factor:
     basis, inverse = xp.where(keep & varies[:, None], Vt.T, 0), 1 / xp.where(keep, singular, np.inf)
     whiten, projected = basis * inverse, U.T @ y
     slopes = whiten @ ((s * inverse)[:, None] * projected if thin else projected)
+    if not thin:  # solve again, for what the SVD's own rounding has left
+        slopes += whiten @ (U.T @ (y - Z @ slopes))
 
     sound: Any = np.True_
     if (count <= d) is not False:
@@ -114,28 +119,4 @@ def _triangle(block: Rows, origin: Any) -> Any:
     if namespace(columns) is not np:
         # Without this, XLA copies all of X to QR's column order even when no QR is needed.
         columns = jax.lax.optimization_barrier(columns.ravel()).reshape(columns.shape)
-    return _qr_of_tall(columns)
-
-
-def _qr_of_tall(columns: Any) -> Any:
-    if namespace(columns) is np or len(columns) <= _piece(columns.shape[1]):
-        return _qr_in_pieces(columns)
-    return by_platform(columns, cpu=_qr_in_pieces, other=_qr)
-
-
-def _piece(width: int) -> int:
-    return max(256, 8 * width)
-
-
-def _qr_in_pieces(columns: Any) -> Any:
-    """A CPU's rounding grows with a column's length, so factor pieces, then their triangles."""
-    xp, width = namespace(columns), columns.shape[1]
-    while len(columns) > (size := _piece(width)):
-        pieces = xp.pad(columns, ((0, -len(columns) % size), (0, 0))).reshape(-1, size, width)
-        # Not as a batch for XLA: batched LAPACK calls side by side can deadlock its threads.
-        columns = (_qr(pieces) if xp is np else jax.lax.map(_qr, pieces)).reshape(-1, width)
-    return _qr(columns)
-
-
-def _qr(matrix: Any) -> Any:
-    return namespace(matrix).linalg.qr(matrix, mode="r")
+    return tall_triangle(columns)

@@ -14,6 +14,7 @@ from jaxreg.linalg.rank import (
 )
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.survey import Terms
+from jaxreg.linalg.tall_qr import tall_qr
 
 
 class RowFactor(NamedTuple):
@@ -53,7 +54,7 @@ def factorise_rows(space: RowSpace, terms: Terms) -> RowFactor:
 
     def by_qr() -> RowFactor:
         filling = [xp.sqrt(space.diagonal()), space.fill**0.5 * space.level.T]
-        Q, R = xp.linalg.qr(xp.vstack([Z.T, *filling]))
+        Q, R = tall_qr(xp.vstack([Z.T, *filling]))
         whiten = invert_triangle(R)
         along_q, penalty = whiten.T @ space.target, xp.sqrt(space.ridge)[None]
         by_row = xp.sqrt(noise + unit_noise**2 * diagonal)

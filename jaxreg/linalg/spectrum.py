@@ -11,6 +11,7 @@ from jaxreg.linalg.frame import reciprocal
 from jaxreg.linalg.rank import MAX_NOISE_SHARE
 from jaxreg.linalg.row_space import RowSpace
 from jaxreg.linalg.survey import Terms
+from jaxreg.linalg.tall_qr import tall_qr
 
 GRADED = 64  # the ratio of columns' spreads from which an ordinary SVD loses the smaller ones
 
@@ -54,9 +55,10 @@ def of_rows(space: RowSpace, terms: Terms) -> tuple[Spectrum, Any]:
     trusted, fast = by_eigenvalues(Z @ Z.T + filling @ filling.T, space, terms)
 
     def careful() -> tuple[Spectrum, Any]:
-        U, s, Vt = svd(xp.concat([Z, filling], axis=1))
+        Q, R = tall_qr(xp.concat([Z, filling], axis=1).T)
+        U, s, Vt = svd(R.T)
         keep, drowned, noise = space.judge_rank(s, space.mean_squares(terms), terms)
         s = xp.where(drowned, np.nan, xp.where(keep, s, 0))
-        return Spectrum(U, s * s, noise * reciprocal(s).max()), Vt[:, :d].T * s
+        return Spectrum(U, s * s, noise * reciprocal(s).max()), Q[:d] @ Vt.T * s
 
     return replace_if(~trusted, careful, (fast, Z.T @ fast.vectors))
