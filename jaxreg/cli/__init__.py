@@ -150,7 +150,9 @@ def fit(
         model = jaxreg.fit(file, target, feature, **options)
         predictions = model.predict(predict, interval) if predict else None
         if plot:
-            output.plot_model(model, plot)
+            from jaxreg.cli.figures import plot_model
+
+            plot_model(model, plot)
         output.print_model(model, predictions, as_json)
 
 
@@ -186,7 +188,9 @@ def compare(
         _spare_inputs("--plot", plot, file)
         table = jaxreg.compare(file, target, feature, **_options(context, "plot", "as_json"))
         if plot:
-            output.plot_comparison(table, plot)
+            from jaxreg.cli.figures import plot_comparison
+
+            plot_comparison(table, plot)
         output.print_comparison(table, as_json)
 
 

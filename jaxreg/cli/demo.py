@@ -15,12 +15,14 @@ import jaxreg
 from jaxreg import Params, Solution
 from jaxreg.cli import demo_figures
 from jaxreg.linalg.rows import Rows
+from jaxreg.plot.offscreen import without_tex
 from jaxreg.tables.comparing import excess_rss
 from jaxreg.tables.files.table import Format
 from jaxreg.tables.matrix import load_columns
 from jaxreg.tables.names import printable
 
 
+@without_tex()
 def run_demo(file: Path | None, folder: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     data = file or jaxreg.datasets.load_startups()

@@ -5,11 +5,10 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 import jaxreg
 from jaxreg import Solution, plot
-from jaxreg.cli.output import new_figure
+from jaxreg.plot.offscreen import Figure, new_figure
 from jaxreg.plot.paths import history_of
 from jaxreg.plot.style import COLOURS
 

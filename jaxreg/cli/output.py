@@ -1,15 +1,12 @@
-"""Print and draw the results of `jaxreg fit` and `jaxreg compare`."""
+"""Print the results of `jaxreg fit` and `jaxreg compare`."""
 
 import json
 import math
 import sys
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-import jaxreg
-from jaxreg.errors import JaxregError
 from jaxreg.tables import Model
 from jaxreg.tables.names import printable
 
@@ -80,48 +77,3 @@ def _print_json(result: dict[str, Any]) -> None:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     print(json.dumps(strict(result), indent=2, allow_nan=False))
-
-
-def plot_model(model: Model, path: Path) -> None:
-    figure = new_figure((10, 7.5))
-    first, *others = figure.subplots(2, 2).flat
-    observed = (model.fitted + model.residuals).rename(model.target)
-    line: dict[str, Any]
-    if len(model.coef) == 1:
-        x, line = model.design.iloc[:, 0], {model.solver: model}
-    else:
-        x, line = model.fitted, {"observed = fitted": jaxreg.Params(0, [1])}
-    jaxreg.plot.lines(x, observed, line, ax=first)
-    if x.name == model.target:
-        jaxreg.plot.style.label(first, f"fitted {model.target}", model.target)
-    for axis, name in ((first.xaxis, x.name), (first.yaxis, model.target)):
-        if name in model.dates:
-            jaxreg.plot.style.show_dates(axis)
-    jaxreg.plot.diagnostics(model, axes=others)
-    save(figure, path)
-
-
-def plot_comparison(table: pd.DataFrame, path: Path) -> None:
-    figure = new_figure((11, 2.8))
-    panels = {"excess_rss": "RSS above the minimum", "steps": "steps", "seconds": "seconds"}
-    for ax, (column, label) in zip(figure.subplots(1, 3, sharey=True), panels.items()):
-        bars = ax.barh(table.index[::-1], table[column][::-1], color=jaxreg.plot.style.COLOURS[0])
-        ax.bar_label(bars, fmt="{:,.0f}" if column == "steps" else "%.3g", padding=3)
-        ax.set_xlabel(label)
-        ax.margins(x=0.4)
-        ax.locator_params(axis="x", nbins=4)
-    save(figure, path)
-
-
-def new_figure(size: tuple[float, float] = (6.4, 4.4)) -> Any:
-    from matplotlib.figure import Figure  # without pyplot, so that no window opens
-
-    return Figure(size, layout="constrained")
-
-
-def save(figure: Any, path: Path) -> None:
-    formats = figure.canvas.get_supported_filetypes()
-    if path.suffix[1:].lower() not in formats:
-        raise JaxregError(f"the plot's file name must end in one of: {', '.join(formats)}")
-    figure.savefig(path, dpi=130)
-    print("Saved", printable(path), file=sys.stderr)

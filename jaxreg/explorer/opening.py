@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from jaxreg import plot
+from jaxreg.plot.offscreen import new_figure, without_tex
 from jaxreg.solvers import least_squares
 from jaxreg.theory import analyse
 
@@ -38,6 +38,7 @@ def _rounded(step_size: float) -> float:
     return float(f"{step_size:.1g}")
 
 
+@without_tex()
 def draw_picture(x: pd.Series, y: pd.Series, opening: Opening) -> bytes:
     """The page's three views as a PNG."""
     problem = analyse(opening.x, opening.y, scale=False)
@@ -45,7 +46,7 @@ def draw_picture(x: pd.Series, y: pd.Series, opening: Opening) -> bytes:
     name = f"step size {opening.step_size:g}"
     path = problem.iterate(steps, opening.step_size)
 
-    figure = Figure((11, 3.4), layout="constrained")
+    figure = new_figure((11, 3.4))
     points, bowl, progress = figure.subplots(1, 3)
     plot.lines(x, y, {"least squares": least_squares(x, y)}, ax=points)
     points.locator_params(axis="x", nbins=4)

@@ -4,6 +4,7 @@ Nothing here calls `show` or changes matplotlib's settings. `runs` and `fits` ar
 a label to a `Solution` with a history, or to an array of iterates: a row each, intercept first.
 """
 
+from jaxreg.plot import startup as startup  # before anything imports matplotlib
 from jaxreg.plot.animation import animate
 from jaxreg.plot.data import lines
 from jaxreg.plot.landscape import contours, surface

@@ -77,7 +77,7 @@ def _scatter(ax: Axes, x: pd.Series, y: pd.Series, labelled: list[int]) -> None:
             ha="left" if side > 0 else "right",
             va="center",
             fontsize="small",
-            parse_math=False,
+            **style.AS_TEXT,
         )
     ax.locator_params(axis="x", nbins=5)
     style.label(ax, x.name, y.name)

@@ -20,6 +20,8 @@ from jaxreg.tables.names import printable
 # Okabe and Ito's colours, which survive colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MAX_POINTS = 5_000  # in a scatter; more only blot each other out
+# For users' names: a pair of dollar signs is not mathematics, and an ampersand is not TeX.
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def axes_or_new(ax: Axes | None, **kind: Any) -> Any:
@@ -27,9 +29,8 @@ def axes_or_new(ax: Axes | None, **kind: Any) -> Any:
 
 
 def label(ax: Axes, x: object, y: object) -> None:
-    """Users' names are text: a pair of dollar signs must not turn into mathematics."""
-    ax.set_xlabel(printable(x), parse_math=False)
-    ax.set_ylabel(printable(y), parse_math=False)
+    ax.set_xlabel(printable(x), **AS_TEXT)
+    ax.set_ylabel(printable(y), **AS_TEXT)
 
 
 def show_dates(axis: Axis) -> None:
@@ -43,7 +44,7 @@ def legend(ax: Axes, entries: Mapping[str, Artist], **options: Any) -> None:
     if entries:
         box = ax.legend(entries.values(), ["-"] * len(entries), fontsize="small", **options)
         for text, name in zip(box.get_texts(), entries):
-            text.set(text=printable(name), parse_math=False)
+            text.set(text=printable(name), **AS_TEXT)
 
 
 def coloured(named: Mapping[str, Any] | None) -> Iterator[tuple[str, Any, str]]:

@@ -14,6 +14,8 @@ from typer.testing import CliRunner
 from jaxreg import explore, fit
 from jaxreg.cli import app
 from jaxreg.tables.progress import progress_bar
+from tests.marks import slow
+from tests.needs import give_up
 from tests.oracles import CASES, CASES_FOLDER, ROOT
 
 CATEGORIES, EXPECTED = CASES_FOLDER / "categories.csv", CASES["categories"]["expected"]
@@ -27,6 +29,8 @@ def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
 
 
+@pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_the_demo_prints_every_solver_and_saves_its_figures(tmp_path):
     out = run("demo", "--out", tmp_path).stdout
     for words in (
@@ -50,7 +54,7 @@ def test_the_demo_prints_every_solver_and_saves_its_figures(tmp_path):
         ([], 1e-12),
         (["--solver", "gradient_descent", "--momentum", 0.5], 1e-8),
         (["--solver", "sgd", "--seed", 3], 1e-2),
-        (["--solver", "conjugate-gradient", "--max-steps", 10], 1e-8),
+        slow(["--solver", "conjugate-gradient", "--max-steps", 10], 1e-8),
     ],
 )
 def test_fit_prints_json(options, rtol):
@@ -84,7 +88,7 @@ def test_compare_prints_whole_steps_and_the_notes():
 def test_the_plot_of_a_fit_on_dates_shows_dates(tmp_path):
     (path := tmp_path / "a.csv").write_text("day,y\n2020-01-01,1\n2022-01-01,4\n2025-01-01,5\n")
     run("fit", path, "-t", "y", "--plot", tmp_path / "a.svg")
-    assert "<!-- 2023 -->" in (tmp_path / "a.svg").read_text()
+    assert "<!-- 2023 -->" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_undefined_figures_are_null_in_json():
@@ -130,7 +134,10 @@ def test_explore_shows_the_startups_by_default(tmp_path, monkeypatch):
 @pytest.mark.parametrize("command", ["fit", "compare"])
 def test_a_plot_never_overwrites_a_file_that_is_read(tmp_path, command):
     (path := tmp_path / "a.svg").write_bytes(CATEGORIES.read_bytes())
-    (link := tmp_path / "b.svg").symlink_to(path)
+    try:
+        (link := tmp_path / "b.svg").symlink_to(path)
+    except OSError:
+        give_up("this user may not make symbolic links")
     assert "being read" in run(command, path, "-t", "y", "--plot", link).stderr
     assert run("fit", CATEGORIES, "-t", "y", "--predict", path, "--plot", path).exit_code == 1
     assert path.read_bytes() == CATEGORIES.read_bytes()
@@ -163,7 +170,7 @@ def test_names_that_look_like_markup_stay_text(tmp_path):
     out = run("fit", path, "-t", target, "--plot", tmp_path / "a.svg").stdout
     assert feature in out
     assert "=1+$x_$\\x1b[31m" in out
-    assert feature in (tmp_path / "a.svg").read_text()
+    assert feature in (tmp_path / "a.svg").read_text("utf-8")
     assert "=" not in run("fit", path, "-t", target, "--predict", path).stdout
 
 
@@ -197,6 +204,49 @@ def test_progress_goes_to_standard_error_only_on_a_terminal(monkeypatch, capsys,
         show(1)
     out, err = capsys.readouterr()
     assert (out, "Reading" in err) == ("", terminal)
+
+
+NOTEBOOKS_BACKEND = "module://matplotlib_inline.backend_inline"  # as a `!` cell exports it
+
+
+def in_a_new_process(*arguments, folder, backend):
+    """With settings that ask for a TeX that cannot be found."""
+    (folder / "matplotlibrc").write_text("text.usetex: True", "utf-8")
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "MPLBACKEND": backend, "PATH": str(folder)}
+    command = [sys.executable, *arguments]
+    result = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "drawn"),
+    [
+        (["fit", CATEGORIES, "-t", "y", "--plot", "a.png"], "a.png"),
+        slow(["compare", CATEGORIES, "-t", "y", "--plot", "a.svg"], "a.svg"),
+        slow(["explore"], "jaxreg-explorer.html"),
+        slow(["demo"], "jaxreg-figures/sgd.png"),
+    ],
+)
+def test_drawing_needs_neither_the_users_backend_nor_tex(tmp_path, arguments, drawn):
+    in_a_new_process("-m", "jaxreg", *arguments, folder=tmp_path, backend=NOTEBOOKS_BACKEND)
+    assert (tmp_path / drawn).stat().st_size > 10_000
+
+
+EXPLORE_THEN_LOOK = """
+import os, jaxreg
+jaxreg.explore([1, 2, 4], [1, 3, 4])
+import matplotlib
+print(os.environ["MPLBACKEND"], matplotlib.rcParams["text.usetex"], matplotlib.get_backend())
+"""
+
+
+@pytest.mark.parametrize("backend", ["svg", "missing"])
+@pytest.mark.slow
+def test_nor_does_the_explorer_and_the_users_settings_stay(tmp_path, backend):
+    out = in_a_new_process("-c", EXPLORE_THEN_LOOK, folder=tmp_path, backend=backend).split()
+    assert out[:2] == [backend, "True"]
+    assert (out[2] == backend) == (backend == "svg")
 
 
 def loaded_by(*arguments):

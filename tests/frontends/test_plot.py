@@ -64,6 +64,12 @@ def test_lines_draws_each_fit_on_the_axes_given_and_keeps_names_as_text():
     assert ax.get_ylim()[1] < 1
 
 
+def test_names_are_not_handed_to_tex():
+    with plt.rc_context({"text.usetex": True}):
+        ax = plot.lines(pd.Series(X, name="R&D"), Y, {"50%": Params(1.0, [2.0])})
+    assert not any(text.get_usetex() for text in (ax.xaxis.label, *ax.get_legend().get_texts()))
+
+
 @pytest.mark.parametrize("draw", [plot.contours, plot.surface])
 def test_a_diverging_path_is_clipped_and_marked(runs, draw):
     ax, calm = draw(X, Y, runs), draw(X, Y, {"a": runs["step 0.01"]})
@@ -88,6 +94,7 @@ def test_convergence_lays_the_prediction_over_the_run(runs):
         plot.convergence({"closed form": least_squares(X, Y)})
 
 
+@pytest.mark.slow
 def test_the_sweep_measures_what_theory_predicts():
     ax = plot.step_size_sweep(X, Y, [0.005, 0.015, 0.03], scale=False)
     expected = [theory.analyse(X, Y, scale=False).excess(100, s) for s in (0.005, 0.015)]
@@ -198,6 +205,7 @@ def test_the_other_plots_take_plain_iterates_too(runs):
         plot.contours(X, Y, {"mine": np.zeros((5, 3))})
 
 
+@pytest.mark.slow
 def test_a_huber_run_lands_on_the_minimum_of_its_own_loss():
     x = np.linspace(0, 4, 30)
     y = np.r_[1 + 2 * x[:-1] + np.sin(9 * x[:-1]), 999_999]
@@ -214,6 +222,7 @@ def test_a_huber_run_lands_on_the_minimum_of_its_own_loss():
     assert ax.get_ylabel() == "loss above the minimum"
 
 
+@pytest.mark.slow
 def test_a_history_of_steps_is_drawn_on_the_same_axis_as_one_of_passes():
     options = dict(batch_size=5, max_passes=3, rtol=0, throw=False)
     steps, passes = (sgd(X, Y, history=history, **options) for history in ("steps", True))
