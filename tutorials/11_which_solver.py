@@ -136,7 +136,7 @@ print(f"{per_row * 1e9:.0f} ns a row with making them, so a billion take {per_ro
 # run there too.
 
 # %%
-device = jax.devices()[0]
+device = jnp.zeros(()).device
 size = 1 if device.platform == "cpu" else 4
 n, columns = 12_000 * size, (100 * size, 3_000 * size)
 racers = {"closed form": jaxreg.least_squares, "conjugate gradients": jaxreg.conjugate_gradient}
