@@ -1,12 +1,27 @@
+"""How the tests are run, and the fixtures that they share."""
+
 import os
 from pathlib import Path
 
-import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+# The tests mostly wait for the compiler, and these cut that by a third to three quarters, depending
+# on the version of JAX. With `XLA_FLAGS=` in the environment, they compile as users do.
+QUICK_COMPILING = [
+    "--xla_backend_optimization_level=0",
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
+]
+MAX_MEMORY_MAPS = 40_000  # Linux allows a process 65,530
+
+# Before JAX and NumPy read them. The programs that tests start inherit them.
+os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILING))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share one GPU
-matplotlib.use("agg")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # and the cores, where idle threads would spin
+os.environ["MPLBACKEND"] = "agg"
+
+import jax  # noqa: E402
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -17,15 +32,48 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", help="fit all data, NumPy's too, on this one: gpu, say, or cpu:1")
+
+
+def chosen_device(config):
+    if name := config.getoption("device"):
+        platform, _, index = name.partition(":")
+        return jax.devices(platform)[int(index or 0)]
+    return None
+
+
+def pytest_configure(config):
+    if device := chosen_device(config):
+        jax.config.update("jax_default_device", device)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if device := chosen_device(config):
+        terminalreporter.write_line(f"Data were fitted on {device.device_kind}:{device.id}.")
+
+
+@pytest.fixture(scope="session")
+def compiled_since_last_count():
+    names = []
+
+    def listen(event, *_, fun_name=None, **__):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    return names
+
+
 @pytest.fixture(autouse=True)
-def few_programs_are_kept():
-    """Each compiled program holds memory maps, and Linux allows a process 65,530."""
+def few_programs_are_kept(compiled_since_last_count):
+    """Each compiled program holds memory maps, and counting those takes a while."""
     yield
     maps = Path("/proc/self/maps")
-    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
-        import jax
-
-        jax.clear_caches()
+    if compiled_since_last_count and maps.exists():
+        compiled_since_last_count.clear()
+        if maps.read_bytes().count(b"\n") > MAX_MEMORY_MAPS:
+            jax.clear_caches()
 
 
 @pytest.fixture(scope="session")
@@ -39,30 +87,48 @@ def reference():
 
 @pytest.fixture
 def strict_promotion():
-    import jax
-
     with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         yield
 
 
 @pytest.fixture
 def x64():
-    import jax
-
     with jax.enable_x64(True):
         yield
 
 
+@pytest.fixture
+def on_the_host():
+    """Fit NumPy data as users do, whatever `--device` says."""
+    with jax.default_device(None):
+        yield
+
+
+# This is part of the key of JAX's caches, so no program serves on both sides of the fixture.
+AS_AN_ACCELERATOR = jax.make_user_context(False)
+
+
+@pytest.fixture
+def accelerator_branches(monkeypatch):
+    """Wherever the library has one way for a CPU and one for other devices, take the other."""
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, default, **_: default(*args))
+    with AS_AN_ACCELERATOR(True):
+        yield
+
+
+@pytest.fixture
+def takes_cpu_branches(request):
+    return jax.default_backend() == "cpu" and "accelerator_branches" not in request.fixturenames
+
+
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     from tests.browser import launch
+    from tests.needs import give_up, need
 
-    with sync_playwright() as playwright:
+    with need("playwright.sync_api").sync_playwright() as playwright:
         chromium = launch(playwright)
         if chromium is None:
-            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
             give_up("no Chromium: put one on PATH, or run `playwright install chromium`")
         yield chromium
         chromium.close()

@@ -13,7 +13,9 @@ import jaxreg
 
 ROOT = Path(__file__).parents[1]
 CASES_FOLDER = ROOT / "tests" / "cases"
-CASES = {case["name"]: case for case in json.loads((CASES_FOLDER / "cases.json").read_text())}
+CASES = {
+    case["name"]: case for case in json.loads((CASES_FOLDER / "cases.json").read_text("utf-8"))
+}
 REAL_FILES = [
     "mtcars.csv",
     "airquality.csv",
@@ -103,7 +105,7 @@ def case_arrays(name):
 
 
 def nist(reference, name):
-    certified = json.loads((reference / "nist" / "certified.json").read_text())[name]
+    certified = json.loads((reference / "nist" / "certified.json").read_text("utf-8"))[name]
     table = np.loadtxt(reference / "nist" / f"{name}.csv", delimiter=",", skiprows=1)
     X, degree = table[:, 1:], certified["degree"]
     return X ** np.arange(1, degree + 1) if degree else X, table[:, 0], certified

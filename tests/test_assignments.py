@@ -4,10 +4,11 @@ import ast
 import importlib
 
 import jax
-import jupytext
 import matplotlib.pyplot as plt
 import pytest
 
+from tests.marks import slow
+from tests.needs import need
 from tests.oracles import ROOT
 
 FOLDER = ROOT / "tutorials" / "assignments"
@@ -35,6 +36,7 @@ def marking(monkeypatch):
 
 
 @each_assignment
+@pytest.mark.slow
 def test_the_assignment_runs_to_its_end_with_the_solutions(script, capsys):
     source, blanks = script.read_text("utf-8"), functions_of(script)
     solutions = functions_of(solutions_of(script))
@@ -54,6 +56,7 @@ def test_each_blank_fails(script, marking):
 
 @each_assignment
 def test_the_notebook_is_its_script_with_no_output(script):
+    jupytext = need("jupytext")
     source, built = (jupytext.read(path).cells for path in (script, script.with_suffix(".ipynb")))
     assert [cell.source for cell in built] == [cell.source for cell in source]
     assert not any(cell.get("outputs") for cell in built)
@@ -136,7 +139,12 @@ SLIPS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "right", "wrong", "words"), SLIPS)
+FIRST_SLIPS = {slip[0]: slip for slip in reversed(SLIPS)}.values()  # one for each function
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong", "words"), [s if s in FIRST_SLIPS else slow(*s) for s in SLIPS]
+)
 def test_a_slip_is_placed_and_named(marking, name, right, wrong, words):
     (path,) = (p for p in map(solutions_of, ASSIGNMENTS) if name in functions_of(p))
     signature, body = functions_of(path)[name].split("\n", 1)

@@ -23,6 +23,7 @@ def examples(page):
     "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
 )
 @pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {})

@@ -1,16 +1,24 @@
+import json
 import os
 import re
 import subprocess
 import sys
 
-import jupytext
+import jax
+import jax.numpy as jnp
 import pytest
 
 from jaxreg.explorer.page import script as explorer_script
+from tests.marks import slow
+from tests.needs import need
 from tests.oracles import ROOT
 
 LESSONS = sorted((ROOT / "tutorials").glob("[0-9]*.py"))
-IN_THE_QUICK_SUITE = ("01", "02")
+IN_THE_QUICK_SUITE = ("01",)
+ON_ANOTHER_DEVICE = """
+import jax
+jax.config.update("jax_default_device", jax.devices("{0.platform}")[{0.id}])
+"""
 STARTUPS = """
 table, feature, target = jaxreg.datasets.load_startups(), "R&D Spend", "Profit"
 """
@@ -20,13 +28,21 @@ table, feature, target = load_diabetes(as_frame=True, scaled=False).frame, "bmi"
 """
 
 
+def cells_of(script):
+    """Those of its notebook, which needs no package to be read. A test holds the two equal."""
+    cells = json.loads(script.with_suffix(".ipynb").read_text("utf-8"))["cells"]
+    return [cell | {"source": "".join(cell["source"])} for cell in cells]
+
+
 def run_with_solutions(cells, folder):
-    code = [cell.source for cell in cells if cell.cell_type == "code"]
-    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    code = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
+    prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
     solutions = re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
     assert len(solutions) >= 2
+    if (device := jnp.zeros(()).device) != jax.devices()[0]:  # by `--device`
+        code.insert(0, ON_ANOTHER_DEVICE.format(device))
     (program := folder / "lesson.py").write_text("\n".join(code + solutions), "utf-8")
-    env = {**os.environ, "MPLBACKEND": "agg", "PYTHONPATH": str(ROOT)}
+    env = {**os.environ, "PYTHONPATH": str(ROOT)}
     command = [sys.executable, "-W", "error", program]
     run = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
@@ -34,28 +50,27 @@ def run_with_solutions(cells, folder):
 
 @pytest.mark.parametrize(
     "script",
-    [
-        pytest.param(path, marks=[] if path.stem[:2] in IN_THE_QUICK_SUITE else [pytest.mark.slow])
-        for path in LESSONS
-    ],
+    [path if path.stem[:2] in IN_THE_QUICK_SUITE else slow(path) for path in LESSONS],
     ids=lambda path: path.stem,
 )
+@pytest.mark.as_users_compile
 def test_the_lesson_and_its_solutions_run(script, tmp_path):
-    run_with_solutions(jupytext.read(script).cells, tmp_path)
+    run_with_solutions(cells_of(script), tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
 def test_the_lesson_holds_on_another_table(script, tmp_path):
-    cells = jupytext.read(script).cells
-    (data,) = (cell for cell in cells if "data" in cell.metadata.get("tags", ()))
-    assert [cell for cell in cells if re.search(r"load_\w+\(", cell.source)] == [data]
-    data.source = STARTUPS if "diabetes" in data.source else DIABETES
+    cells = cells_of(script)
+    (data,) = (cell for cell in cells if "data" in cell["metadata"].get("tags", ()))
+    assert [cell for cell in cells if re.search(r"load_\w+\(", cell["source"])] == [data]
+    data["source"] = STARTUPS if "diabetes" in data["source"] else DIABETES
     run_with_solutions(cells, tmp_path)
 
 
 @pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
 def test_the_notebook_is_its_script_executed(script):
+    jupytext = need("jupytext")
     source, built = (jupytext.read(path).cells for path in (script, script.with_suffix(".ipynb")))
     assert [(c.cell_type, c.source) for c in built] == [(c.cell_type, c.source) for c in source]
     assert all(cell.execution_count for cell in built if cell.cell_type == "code")

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tests.needs import need
 from tests.oracles import ROOT
 
 # mypy reports an `ignore` that it did not need, so each of those lines must be an error.
@@ -34,6 +35,7 @@ jaxreg.plot.contour(y, y)  # type: ignore[attr-defined]
 
 @pytest.mark.slow
 def test_mypy_takes_right_calls_and_rejects_wrong_ones(tmp_path):
+    need("mypy")
     (program := tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--allow-untyped-defs", "--follow-imports=silent"]
     command += [f"--cache-dir={tmp_path}", program]

@@ -8,6 +8,7 @@ import pytest
 
 from jaxreg import Params, gradient_descent, least_squares, sgd, theory
 from jaxreg.engine.shuffle import shuffle
+from tests.marks import slow
 from tests.oracles import by_length, startups
 
 X, Y = (np.asarray(column) for column in startups())
@@ -25,8 +26,9 @@ def library_path(x, y, steps, **options):
     )
 
 
-@pytest.mark.parametrize("scaling", SCALED)
-@pytest.mark.parametrize("momentum", [0.0, 0.6])
+@pytest.mark.parametrize(
+    ("scaling", "momentum"), [("length", 0.6), slow("raw", 0.0), slow("standard", 0.6)]
+)
 def test_the_limit_the_path_and_the_prediction_are_the_librarys(reader, scaling, momentum):
     problem = theory.analyse(*SCALED[scaling], scale=False)
     step_size = 0.9 * problem.max_step
@@ -44,6 +46,7 @@ def test_the_limit_the_path_and_the_prediction_are_the_librarys(reader, scaling,
     np.testing.assert_allclose(predicted[: len(path)], excess, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_standardised_columns_are_what_the_solvers_descend_by_default(reader):
     reader.choose(scaling="standard", step_size=0.002)
     run = gradient_descent(X, Y, step_size=0.002, max_steps=5, rtol=0, throw=False)
@@ -75,6 +78,7 @@ def test_the_best_momentum_is_the_librarys(reader):
 
 
 @pytest.mark.parametrize(("batch_size", "step_size"), [(1, 0.5), (7, 0.05)])
+@pytest.mark.slow
 def test_sgd_takes_the_librarys_steps_on_the_same_order_of_rows(reader, batch_size, step_size):
     reader.page.get_by_role("button", name="SGD").click()
     reader.choose(batch_size=batch_size, step_size=step_size)
@@ -96,6 +100,7 @@ def test_sgd_takes_the_librarys_steps_on_the_same_order_of_rows(reader, batch_si
     ("sampling", "whole", "repeats"),
     [("once", True, True), ("reshuffle", True, False), ("replacement", False, False)],
 )
+@pytest.mark.slow
 def test_each_sampling_visits_the_rows_as_it_says(reader, sampling, whole, repeats):
     reader.choose(batch_size=5, sampling=sampling)
     passes = np.reshape(reader.read("state.run.steps.slice(1).map((s) => s.rows)"), (-1, len(X)))
@@ -104,8 +109,7 @@ def test_each_sampling_visits_the_rows_as_it_says(reader, sampling, whole, repea
     np.testing.assert_allclose(np.bincount(passes.ravel()), len(passes), rtol=0.15)
 
 
-@pytest.mark.parametrize("scaling", ["length", "standard"])
-@pytest.mark.parametrize("batch_size", [1, 8])
+@pytest.mark.parametrize(("scaling", "batch_size"), [("length", 1), slow("standard", 8)])
 def test_the_noise_floor_and_its_limit_are_the_librarys(reader, scaling, batch_size):
     problem = theory.analyse(*SCALED[scaling], scale=False)
     reader.choose(scaling=scaling, batch_size=batch_size)
@@ -119,6 +123,7 @@ def test_the_noise_floor_and_its_limit_are_the_librarys(reader, scaling, batch_s
     assert reader.read("state.predicted.excess.at(-1)") == pytest.approx(floor, rel=1e-7)
 
 
+@pytest.mark.slow
 def test_the_prediction_for_minibatches_is_the_mean_of_every_possible_run(explore):
     x, y, step_size, momentum, steps = np.array([0.0, 1, 3]), np.array([1.0, 4, 2]), 0.02, 0.5, 5
     reader = explore(x, y)

@@ -114,6 +114,7 @@ def test_it_fits_a_phone_and_a_finger_drags_the_start(visit, startups_page):
     assert reader.read("state.settings.start") == pytest.approx([0, 0.5], abs=0.02)
 
 
+@pytest.mark.slow
 def test_with_many_rows_it_fits_all_draws_few_and_spreads_a_run_over_frames(explore):
     x, y, _ = jaxreg.datasets.make_problem(100_000, 1)
     y[7] = 99

@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from jaxreg.sklearn import JaxRegressor
+from tests.marks import slow
 from tests.oracles import tame
 
 BEYOND_SGD = {
@@ -16,14 +17,7 @@ BEYOND_SGD = {
 
 
 @pytest.mark.parametrize(
-    "solver",
-    [
-        "least_squares",
-        *(
-            pytest.param(s, marks=pytest.mark.slow)
-            for s in ("gradient_descent", "sgd", "conjugate_gradient")
-        ),
-    ],
+    "solver", ["least_squares", *map(slow, ["gradient_descent", "sgd", "conjugate_gradient"])]
 )
 def test_it_passes_scikit_learns_checks(solver):
     excused = BEYOND_SGD if solver == "sgd" else {}

@@ -8,6 +8,8 @@ import pytest
 
 import jaxreg
 from jaxreg import JaxregError, Status, predict
+from tests.marks import quick_only, slow
+from tests.needs import need
 from tests.oracles import (
     CASES,
     REAL_FILES,
@@ -26,10 +28,7 @@ from tests.oracles import (
 TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "cg": 1e-7, "sgd": 1e-2, "optax": 1e-5}
 
 
-SLOW = {"optax": pytest.mark.slow}  # L-BFGS takes long to compile
-
-
-@pytest.fixture(params=[pytest.param(name, marks=SLOW.get(name, ())) for name in SOLVERS])
+@pytest.fixture(params=quick_only(SOLVERS, "least_squares", "gd"))
 def solve(request):
     def call(*args, **options):
         return SOLVERS[request.param](*args, **options)
@@ -61,6 +60,13 @@ def test_reported_faults_of_other_libraries(solve, name):
     assert fit.rank == expected.get("rank", X.shape[1] + 1)
 
 
+@pytest.mark.parametrize("name", ["cg", "sgd"])
+def test_the_other_descents_give_the_exact_optimum_too(name):
+    X, y, w = tame()
+    fit = SOLVERS[name](X, y, weights=w, ridge=30.0)
+    np.testing.assert_allclose(flat(fit), exact_fit(X, y, w, 30.0), rtol=2 * TOLERANCE[name])
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 def test_weights_ridge_and_intercept_give_the_exact_optimum(solve, intercept):
     X, y, w = tame()
@@ -81,6 +87,7 @@ def test_each_target_is_fitted_as_if_alone_whatever_its_units(solve):
         assert_fits(solve, alone, X, Y[:, k], exact[0] + X @ exact[1:])
 
 
+@pytest.mark.slow
 def test_y_as_a_column_gives_the_same_fit(solve):
     X, y, _, _ = case_arrays("y_column")
     column, plain = solve(X, y[:, None]), solve(X, y)
@@ -102,7 +109,7 @@ def test_extreme_units(solve, x_unit, y_unit):
     [
         1_760_000_000_000_000_001 + 3 * np.arange(40),
         np.uint64(2**63 + 5) + 3 * np.arange(40, dtype=np.uint64),
-        jnp.asarray(1_760_000_001 + 3 * np.arange(40)),
+        slow(jnp.asarray(1_760_000_001 + 3 * np.arange(40))),
     ],
     ids=["int64", "uint64", "jax-int32"],
 )
@@ -140,7 +147,7 @@ def test_one_row_is_fitted_by_the_intercept(solve):
     assert (flat(fit).tolist(), fit.rank) == ([5, 0], 1)
 
 
-@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize("name", quick_only(SOLVERS, "least_squares", "gd"))
 def test_with_no_more_rows_than_columns_the_answer_is_the_shortest(name):
     X, y, _, _ = case_arrays("wide")
     X *= np.geomspace(1e-3, 1e3, X.shape[1])
@@ -238,11 +245,11 @@ def test_numpy_in_gives_float64_numpy_out_and_leaves_x64_off(solve):
 def test_default_gd_and_sgd_converge_on_real_tables(reference, name):
     entry = real_entry(reference, name)
     path = reference / "real" / name
-    table = (
-        pd.read_excel(path)
-        if name.endswith("xlsx")
-        else pd.read_csv(path, na_values="?", **entry["read"])
-    )
+    if name.endswith("xlsx"):
+        need("openpyxl")
+        table = pd.read_excel(path)
+    else:
+        table = pd.read_csv(path, na_values="?", **entry["read"])
     table = table[[entry["target"], *entry["features"]]].dropna()
     y = table.pop(entry["target"])
     X, minimum = pd.get_dummies(table, drop_first=True, dtype=float), entry["ols"]["rss"]

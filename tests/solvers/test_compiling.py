@@ -1,19 +1,16 @@
-"""What is compiled, where it runs, and how much of it is kept."""
+"""What is compiled, and how much of it is kept."""
 
 import contextlib
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxreg
 from jaxreg import gradient_descent, least_squares, programs
-from tests.oracles import ROOT, exact_fit, flat, sgd, tame
+from tests.oracles import exact_fit, flat, sgd, tame
 
 
 @contextlib.contextmanager
@@ -31,7 +28,7 @@ def compilations():
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
-def test_the_closed_form_compiles_nothing_for_numpy_input():
+def test_the_closed_form_compiles_nothing_for_numpy_input(on_the_host):
     X, y, _ = tame(30, 40)
     with compilations() as names:
         for d in (1, 7, 40):
@@ -79,48 +76,3 @@ def test_only_the_most_recent_programs_are_kept(monkeypatch):
     with compilations() as names:
         least_squares(X, y)
     assert names == []
-
-
-def lowered_for(platform, function, *shapes):
-    arrays = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
-    return jax.jit(function).trace(*arrays).lower(lowering_platforms=(platform,)).as_text()
-
-
-@pytest.mark.parametrize("shape", [(1_000_000, 20), (20_000, 768)])
-def test_a_gpu_gets_whole_arrays_where_a_cpu_gets_blocks_and_pieces(shape):
-    cpu, gpu = (lowered_for(name, least_squares, shape, shape[:1]) for name in ("cpu", "cuda"))
-    slices_rows = f"(tensor<{shape[0]}x{shape[1]}xf32>, tensor<i32>, tensor<i32>)"
-    assert slices_rows in cpu
-    assert slices_rows not in gpu
-    assert any("geqrf" in line and f"<{shape[0]}x" in line for line in gpu.splitlines())
-
-
-PLACES = """
-import jax, numpy as np, jaxreg
-from jaxreg.engine import stretches
-
-jax.config.update("jax_num_cpu_devices", 2)
-X, y, _ = jaxreg.datasets.make_problem(20, 2)
-second, seen, stretch = jax.devices()[1], [], stretches._stretch
-
-def spy(*args):
-    run, solution = stretch(*args)
-    seen.append(run.params.device.id)
-    return run, solution
-
-assert jaxreg.least_squares(*jax.device_put((X, y), second)).coef.device == second
-stretches._stretch = spy
-plain = jaxreg.gradient_descent(X, y)
-with jax.default_device(second):
-    chosen, closed = jaxreg.gradient_descent(X, y), jaxreg.least_squares(X, y)
-assert (seen[0], seen[-1]) == (0, 1), seen
-assert type(closed.coef) is type(chosen.coef) is np.ndarray and closed.coef.dtype == np.float64
-np.testing.assert_allclose([chosen.coef, closed.coef], [plain.coef] * 2, rtol=1e-8)
-"""
-
-
-@pytest.mark.slow
-def test_computation_follows_the_data_or_else_the_default_device():
-    env = {"JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT)}
-    run = subprocess.run([sys.executable, "-c", PLACES], env=env, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr

@@ -5,6 +5,7 @@ import pytest
 from jaxreg import JaxregError, Params, Status, conjugate_gradient, huber, rss_gradient
 from jaxreg.datasets import make_problem
 from jaxreg.theory import analyse
+from tests.marks import slow
 from tests.oracles import distance, exact_fit, flat, startups, tame
 
 
@@ -24,7 +25,7 @@ def test_it_takes_a_step_for_each_column():
     assert conjugate_gradient(X, y).steps == 3
 
 
-@pytest.mark.parametrize(("given", "rtol"), [(np.asarray, 1e-8), (jnp.asarray, 1e-3)])
+@pytest.mark.parametrize(("given", "rtol"), [(np.asarray, 1e-8), slow(jnp.asarray, 1e-3)])
 def test_it_fits_the_startups_in_dollars(given, rtol):
     x, y = startups()
     fit = conjugate_gradient(given(x), given(y), scale=False)
@@ -33,6 +34,7 @@ def test_it_fits_the_startups_in_dollars(given, rtol):
 
 
 @pytest.mark.parametrize("condition", [1, 10, 100, 1e4])
+@pytest.mark.slow
 def test_theory_bounds_its_steps(condition):
     X, y, _ = make_problem(400, 200, condition_number=condition)
     bound = analyse(X, y).conjugate_gradient_steps(rtol=1e-8)
@@ -40,6 +42,7 @@ def test_theory_bounds_its_steps(condition):
 
 
 @pytest.mark.parametrize("options", [{"rtol": 1e-12}, {"atol": 1e-12, "rtol": 0}])
+@pytest.mark.slow
 def test_only_the_true_gradient_can_meet_a_tolerance(options):
     X, y = map(jnp.asarray, tame()[:2])  # in float32 only the updated one falls so far
     fit = conjugate_gradient(X, y, scale=False, max_steps=100, throw=False, **options)

@@ -1,6 +1,7 @@
 """The update rules, against loops written out in NumPy."""
 
 import sys
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +9,8 @@ import numpy as np
 import optax
 import pytest
 
-from jaxreg import JaxregError, Params, Status, gradient_descent, optax_descent
-from jaxreg.engine.batches import choose_batches
-from jaxreg.engine.shuffle import shuffle
-from jaxreg.linalg.rows import Rows
+from jaxreg import JaxregError, Params, Status, gradient_descent, minimise, optax_descent
+from tests.marks import slow
 from tests.oracles import by_length, case_arrays, exact_fit, flat, sgd, startups, tame
 
 X, Y, W = tame()
@@ -99,6 +98,7 @@ def test_a_bad_option_is_named(solver, options):
         solver(X, Y, **options)
 
 
+@pytest.mark.slow
 def test_sgd_on_the_full_batch_is_gd_with_its_schedule_and_average():
     schedule = optax.linear_schedule(1e-3, 1e-4, 20)
     with jax.enable_x64(True):
@@ -113,30 +113,38 @@ def test_sgd_counts_steps_and_passes():
     assert (run.steps, run.passes, len(run.history.rss)) == (18, 3, 4)
 
 
-def visits(sampling, passes):
-    def note(carry, batch):
-        order, count = carry
-        return (
-            jax.lax.dynamic_update_slice(order, batch.rows.y, (count,)),
-            count + len(batch.rows.y),
-        ), None
+class NoteTheRow(NamedTuple):
+    """The gradient of one row's `(y - intercept)**2` at zero is `-2 * y`, so this moves to `y`."""
 
-    rows = Rows(jnp.zeros((23, 1)), jnp.arange(23), None)
-    batches = choose_batches(23, 5, jax.random.key(0), sampling, padded=False)
-    (order, count), _ = batches.sweep(note, (jnp.zeros(25, int), 0), rows, passes)
-    return order[:count].tolist()
+    def init(self, loss, params):
+        return None
+
+    def step(self, loss, params, state):
+        return jax.grad(loss)(jnp.zeros_like(params)) / -2, state
 
 
-def test_each_way_of_sampling():
-    assert sorted(visits("reshuffle", 0)) == sorted(visits("once", 0)) == list(range(23))
-    assert visits("reshuffle", 0) != visits("reshuffle", 5)
-    assert visits("once", 0) == visits("once", 5) != list(range(23))
-    assert len(set(visits("replacement", 0))) < 23
+def visits(n, sampling, passes):
+    """For each pass, the rows in the order in which it took them."""
+    options = FIXED | dict(batch_size=1, sampling=sampling, max_steps=n * passes, history="steps")
+    run = minimise(NoteTheRow(), np.zeros(n), np.arange(n), key=jax.random.key(n), **options)
+    return run.history.params.intercept[1:].reshape(passes, n).tolist()
+
+
+@pytest.mark.parametrize(
+    ("sampling", "whole", "repeats"),
+    [("reshuffle", True, False), slow("once", True, True), slow("replacement", False, False)],
+)
+def test_each_way_of_sampling(sampling, whole, repeats):
+    first, second = visits(23, sampling, passes=2)
+    assert (sorted(first) == sorted(second) == list(range(23))) == whole
+    assert (first == second) == repeats
+    assert first != sorted(first)
 
 
 @pytest.mark.parametrize("n", [1025, 10_000, 50_001])
+@pytest.mark.slow
 def test_a_large_shuffle_has_every_row_once_and_mixes_them(n):
-    order = np.asarray(shuffle(jax.random.key(n), n, room=n), int)
+    (order,) = visits(n, "reshuffle", passes=1)
     assert sorted(order) == list(range(n))
     for other in (np.arange(n), np.roll(order, 1)):
         assert abs(np.corrcoef(order, other)[0, 1]) < 4 / n**0.5
@@ -167,12 +175,13 @@ def test_optax_sgd_retraces_gd_step_for_step():
     np.testing.assert_allclose(path_of(theirs), path_of(ours), rtol=1e-10)
 
 
-@pytest.mark.parametrize("optimizer", [optax.lbfgs(), optax.adam(0.1)], ids=["lbfgs", "adam"])
+@pytest.mark.parametrize("optimizer", [slow(optax.lbfgs()), optax.adam(0.1)], ids=["lbfgs", "adam"])
 def test_optax_optimizers_reach_the_optimum(optimizer):
     fit = optax_descent(X, np.c_[Y, Y], optimizer, weights=W, ridge=3.0)
     np.testing.assert_allclose(np.vstack(fit.params).T, [exact_fit(X, Y, W, 3.0)] * 2, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_optax_on_minibatches():
     adam = optax.adam(optax.cosine_decay_schedule(0.05, 3000))
     fit = optax_descent(X, Y, adam, batch_size=7, key=jax.random.key(0))
@@ -187,6 +196,7 @@ def test_without_optax_the_call_says_how_to_install_it(monkeypatch):
 
 
 @pytest.mark.parametrize(("y", "shapes"), [(Y, ((), (3,))), (np.c_[Y, Y], ((2,), (3, 2)))])
+@pytest.mark.slow
 def test_optax_sees_the_documented_shapes_and_can_freeze_the_intercept(y, shapes):
     seen = []
     spy = optax.GradientTransformation(

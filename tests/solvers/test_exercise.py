@@ -65,6 +65,7 @@ def test_default_sgd_nears_the_minimum_with_all_features(table):
 
 
 @pytest.mark.parametrize("solver", [least_squares, gradient_descent])
+@pytest.mark.slow
 def test_float32_keeps_the_intercept_in_dollars(data, solver):
     fit = solver(*(jnp.asarray(column.to_numpy()) for column in data))
     assert fit.coef.dtype == jnp.float32

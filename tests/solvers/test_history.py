@@ -5,6 +5,7 @@ import pytest
 
 from jaxreg import JaxregError, gradient_descent, huber, rss
 from jaxreg.engine import history as history_module
+from tests.marks import slow
 from tests.oracles import flat, sgd, tame
 
 X, Y, W = tame()
@@ -15,6 +16,7 @@ def path_of(run):
     return np.column_stack(run.history.params)
 
 
+@pytest.mark.slow
 def test_steps_records_every_update_and_polyaks_average_of_them():
     options = dict(step_size=2e-3, batch_size=7, max_passes=700, **FIXED)  # several stretches
     jitter = path_of(sgd(X, Y, history="steps", average=False, **options))
@@ -43,7 +45,7 @@ def test_each_step_has_the_rss_and_gradient_of_all_the_data(n, loss):
     np.testing.assert_allclose(run.history.gradient_norm[::13], norms, rtol=1e-9)
 
 
-@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize("array", [np.asarray, slow(jnp.asarray)])
 def test_a_history_holds_only_the_steps_taken(array):
     run = gradient_descent(array(X), array(Y), history=True, max_steps=10**9)
     coef = run.history.params.coef
@@ -52,6 +54,7 @@ def test_a_history_holds_only_the_steps_taken(array):
     assert owner is None or owner.nbytes == coef.nbytes
 
 
+@pytest.mark.slow
 def test_a_history_past_the_limit_is_refused(monkeypatch):
     with pytest.raises(JaxregError, match="lower max_steps"):
         jax.jit(lambda y: gradient_descent(X, y, history=True, max_steps=10**9))(Y)

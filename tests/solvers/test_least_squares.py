@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxreg import least_squares, predict
+from tests.marks import slow
 from tests.oracles import NIST, digits, exact_fit, flat, nist, tame
 
 
@@ -26,8 +27,9 @@ def test_nist_keeps_its_digits_at_200_000_rows(reference, name):
     assert nist_digits(X[index], y[index], certified) >= (7 if name == "Filip" else 12)
 
 
-@pytest.mark.parametrize("repeats", [1, 3000])
+@pytest.mark.parametrize("repeats", [1, slow(3000)])
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+@pytest.mark.as_users_compile
 def test_a_noisy_polynomial_is_exact_however_tall(x64, array, repeats):
     x = np.arange(25.0)
     X = x[:, None] ** np.arange(1, 8)
@@ -96,7 +98,8 @@ def test_units_and_origin_never_change_the_fitted_values(seed, unit, origin, col
     np.testing.assert_allclose(fitted, predict(plain.params, X), atol=1e-12)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, jnp.float32])
+@pytest.mark.parametrize("dtype", [np.float64, slow(jnp.float32)])
+@pytest.mark.as_users_compile
 def test_indicators_for_every_level_are_seen_as_collinear_among_many_rows(dtype):
     rng = np.random.default_rng(0)
     level = np.sort(rng.integers(0, 3, 300_000))

@@ -33,6 +33,7 @@ for run in (
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send")
 @pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_ctrl_c_ends_a_run_that_would_take_hours():
     env = {**os.environ, "PYTHONPATH": str(ROOT)}
     prelude = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"

@@ -1,4 +1,4 @@
-"""Every order of jit, vmap, forward and reverse mode, against the same of the normal equations."""
+"""Orders of jit, vmap, forward and reverse mode, against the same of the normal equations."""
 
 import itertools
 
@@ -9,6 +9,7 @@ import pytest
 from jax.tree_util import Partial
 
 from jaxreg import gradient_descent, huber
+from tests.marks import slow
 from tests.oracles import SOLVERS, tame
 
 pytestmark = pytest.mark.usefixtures("strict_promotion", "x64")
@@ -78,18 +79,28 @@ def assert_same(order, solver, batched):
     np.testing.assert_allclose(ours, expected, atol=1e-7 * abs(expected).max())
 
 
+# Each has a transform between two others, where a rule for one of them could lose track of it.
+DEEP_ORDERS = [
+    (jit, reverse, vmap),
+    (vmap, reverse, vmap),
+    (reverse, vmap, vmap),
+    (reverse, jit, vmap),
+    (forward, reverse, vmap),
+    (reverse, vmap, reverse),
+    (vmap, forward, reverse),
+]
+
+
 def cases():
-    quick = [(reverse, vmap)]
-    for depth, name in itertools.product((1, 2, 3), ("least_squares", "gd")):
-        orders = itertools.product((jit, vmap, forward, reverse), repeat=depth)
-        for number, order in enumerate(orders):
-            # Shallow orders batch each argument. Deep ones take turns, and the solvers differ.
-            for batched in (
-                (0, 1) if vmap in order and depth < 3 else [(number + (name == "gd")) % 2]
-            ):
-                label = "-".join([name, *(t.__name__ for t in order), "Xy"[batched]])
-                marks = [] if order in quick and batched else [pytest.mark.slow]
-                yield pytest.param(order, SOLVERS[name], batched, id=label, marks=marks)
+    """Every pair of transforms, which includes each one alone, and then the deep orders."""
+    pairs = list(itertools.product((jit, vmap, forward, reverse), repeat=2))
+    pairs.remove((jit, jit))
+    for number, order in enumerate([*pairs, *DEEP_ORDERS]):
+        for turn, name in enumerate(("least_squares", "gd")):
+            batched = (number + turn) % 2  # so each order batches X once and y once
+            label = "-".join([name, *(t.__name__ for t in order), "Xy"[batched]])
+            case = pytest.param if order == (reverse, vmap) else slow
+            yield case(order, SOLVERS[name], batched, id=label)
 
 
 @pytest.mark.parametrize(("order", "solver", "batched"), list(cases()))
@@ -98,7 +109,7 @@ def test_each_order_of_transforms_gives_that_of_the_normal_equations(order, solv
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("order", [(reverse, vmap), (vmap, reverse), (forward, reverse, vmap)])
+@pytest.mark.parametrize("order", [(vmap, reverse), (forward, reverse, vmap)])
 @pytest.mark.parametrize(
     "options",
     [

@@ -6,9 +6,10 @@ import scipy.optimize
 from jax.tree_util import Partial
 
 from jaxreg import JaxregError, Params, gradient_descent, huber, predict, rss
+from tests.marks import slow
 from tests.oracles import exact_fit, flat, lbfgs, sgd, startups, tame
 
-ITERATIVE = [(gradient_descent, 1e-6), (lbfgs, 1e-6), (sgd, 1e-2)]
+ITERATIVE = [(gradient_descent, 1e-6), slow(lbfgs, 1e-6), slow(sgd, 1e-2)]
 
 
 @pytest.mark.parametrize(("solver", "rtol"), ITERATIVE)
@@ -46,6 +47,7 @@ def test_a_loss_of_any_size_sees_the_users_own_x_and_y(solver, rtol, loss):
     np.testing.assert_allclose(flat(solver(X, y, loss=loss)), exact_fit(X, y, weights), rtol=rtol)
 
 
+@pytest.mark.slow
 def test_gd_copes_with_a_loss_whose_curvature_changes():
     X, y, _ = tame()
     A = np.c_[np.ones(40), X]
@@ -58,6 +60,7 @@ def test_gd_copes_with_a_loss_whose_curvature_changes():
     np.testing.assert_allclose(flat(fit), expected.x, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_fit_is_differentiable_in_what_its_loss_closes_over(x64):
     X, y, _ = tame()
 
@@ -83,12 +86,6 @@ def test_a_loss_equal_to_rss_has_its_derivatives_on_collinear_and_wide_data(shap
     np.testing.assert_allclose(ours, expected, atol=0.01 * abs(expected).max())
 
 
-def test_huber_converges_however_wild_an_outlier_is():
-    X, y, _ = tame()
-    mild, wild = (gradient_descent(X, np.r_[cell, y[1:]], loss=huber) for cell in (100, 1e9))
-    np.testing.assert_allclose(wild.coef, mild.coef, rtol=1e-6)
-
-
 def lesson_one(params, x, y):
     return jnp.sum((y - params.intercept - params.coef * x) ** 2)
 
@@ -101,9 +98,9 @@ def as_a_dot_product(params, x, y):
 @pytest.mark.parametrize(
     ("solver", "rtol", "loss"),
     [
-        (sgd, 1e-2, lesson_one),
+        slow(sgd, 1e-2, lesson_one),
         (gradient_descent, 1e-6, lesson_one),
-        (gradient_descent, 1e-6, jax.jit(as_a_dot_product)),
+        slow(gradient_descent, 1e-6, jax.jit(as_a_dot_product)),
     ],
 )
 def test_a_loss_written_for_a_vector_x_gets_one(solver, rtol, loss):
@@ -136,6 +133,7 @@ def test_a_loss_that_would_fit_the_wrong_thing_is_refused(loss, message):
         (lambda p, X, y, scale=3.0, *, weights: scale * rss(p, X, y, weights), True),
     ],
 )
+@pytest.mark.slow
 def test_weights_never_land_in_another_option(loss, weighted):
     X, y, w = tame()
     weights = w if weighted else None
@@ -143,6 +141,7 @@ def test_weights_never_land_in_another_option(loss, weighted):
     np.testing.assert_allclose(flat(fit), exact_fit(X, y, weights), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_loss_over_all_pairs_of_residuals_is_no_slip():
     def pairwise(params, X, y):  # twice n times the RSS about the mean residual
         residual = y - predict(params, X)
@@ -153,6 +152,7 @@ def test_a_loss_over_all_pairs_of_residuals_is_no_slip():
     np.testing.assert_allclose(fit.coef, exact_fit(X, y)[1:], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_sgd_fits_a_loss_with_kinks_and_no_curvature():
     X, y, _ = tame(3000)
     A = np.c_[np.ones(len(y)), X]

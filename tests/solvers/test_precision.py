@@ -9,6 +9,7 @@ import pytest
 import jaxreg
 from jaxreg import least_squares, least_squares_from_chunks
 from jaxreg.sklearn import JaxRegressor
+from tests.marks import slow
 from tests.oracles import by_svd, distance, tame
 
 
@@ -21,6 +22,7 @@ def random_features(n, d):
 
 @pytest.mark.parametrize("shape", [(2000, 512), (300, 1024)])
 @pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_a_small_ridge_keeps_every_direction_and_the_rss_falls_with_it(shape):
     X, y = random_features(*shape)
     ridges = [1e-2, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 0.0]
@@ -28,6 +30,9 @@ def test_a_small_ridge_keeps_every_direction_and_the_rss_falls_with_it(shape):
     for ridge, fit in zip(ridges[:4], fits):
         assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-2
     totals = np.array([fit.rss for fit in fits])
+    if len(X) > X.shape[1]:  # the coefficients have lost digits by now, but the RSS has not
+        residual = y - np.float64(X) @ by_svd(X, y, ridges[5])
+        assert totals[5] == pytest.approx(len(y) * residual.var(), rel=0.05)
     assert (np.diff(totals[:6]) < 0).all(), totals
     # The last two ridges are under float32's rounding, which then decides among the best fits.
     assert (totals[6:] < totals[4]).all(), totals
@@ -49,7 +54,7 @@ def test_nor_along_identical_rows_with_different_targets():
         assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-3, ridge
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 200)])
+@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), slow(300, 5, 200)])
 @pytest.mark.parametrize(("array", "tolerance"), [(np.asarray, 1e-13), (jnp.asarray, 1e-5)])
 def test_many_columns_or_targets_are_refined_together(n, d, k, array, tolerance):
     rng = np.random.default_rng(0)

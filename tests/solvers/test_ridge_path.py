@@ -6,6 +6,7 @@ from jax.test_util import check_grads
 from sklearn.linear_model import RidgeCV
 
 from jaxreg import JaxregError, Status, least_squares, predict, ridge_path
+from tests.marks import slow
 from tests.oracles import by_svd, distance, tame
 
 RIDGES = np.array([0, 1e-9, 1e-3, 1, 1e4])
@@ -82,7 +83,7 @@ def test_one_target_has_no_axis_and_large_integers_keep_their_digits():
     )
 
 
-@pytest.mark.parametrize("name", ["wide", pytest.param("few", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ["wide", slow("few")])
 def test_a_batch_in_float32_agrees_and_flags_its_failures(strict_promotion, name):
     X, Y, weights = awkward(name)
     stacked = jnp.stack([jnp.float32(w) for w in (weights, weights + 1, -weights)])
@@ -115,6 +116,7 @@ def test_small_ridges_do_not_magnify_rounding_along_collinear_columns_in_float32
         assert distance(coef, by_svd(X, y, ridge)) < 1e-4
 
 
+@pytest.mark.slow
 def test_the_error_can_be_descended_in_the_ridge(x64):
     X, y, _ = tame(12, 3)
 

@@ -126,6 +126,7 @@ def test_svrg():
         (SVRG(2e-4, period=8), {"key": KEY, "batch_size": 5, "rtol": 1e-16}),  # many stretches
     ],
 )
+@pytest.mark.slow
 def test_any_rule_gets_scaling_weights_a_ridge_and_many_targets(rule, options):
     wild, targets = X * [1e-2, 1, 1e9], np.c_[Y, 1e6 * Y[::-1]]
     fit = minimise(rule, wild, targets, weights=W, ridge=1e-3, **options)
@@ -133,6 +134,7 @@ def test_any_rule_gets_scaling_weights_a_ridge_and_many_targets(rule, options):
     np.testing.assert_allclose(np.vstack(fit.params), expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_any_rule_gets_another_loss():
     y = np.r_[1e9, Y[1:]]
     fit = minimise(Nesterov(5e-3), X, y, loss=huber)
@@ -140,12 +142,14 @@ def test_any_rule_gets_another_loss():
     np.testing.assert_allclose(A.T @ residual.clip(-1, 1), 0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_any_rule_gets_vmap_and_a_status_for_each_member():
     runs = jax.vmap(lambda rule: minimise(rule, X, Y))(Nesterov(jnp.array([1e-4, 5e-3, 1.0])))
     assert runs.status.tolist() == [Status.CONVERGED, Status.CONVERGED, Status.DIVERGED]
     np.testing.assert_allclose(runs.coef[:2], [exact_fit(X, Y)[1:]] * 2, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_any_rule_gets_the_derivatives_of_its_own_steps(x64):
     def final_rss(step_size):
         return minimise(Nesterov(step_size), X, Y, max_steps=5, rtol=0, throw=False).rss
@@ -166,6 +170,7 @@ def test_nan_in_a_step_past_the_optimum_reaches_neither_the_fit_nor_its_derivati
     np.testing.assert_allclose(jax.grad(lambda ys: jax.vmap(slope)(ys).sum())(ys), [x / 2] * 2)
 
 
+@pytest.mark.slow
 def test_a_plain_object_is_a_rule_and_may_change_between_fits():
     rule = SteepestDescent(1.0)
     whole = minimise(rule, X, Y, max_steps=1, **FIXED)
@@ -183,6 +188,7 @@ class Plain(NamedTuple):
         return params - self.step_size * jax.grad(loss)(params), state
 
 
+@pytest.mark.slow
 def test_the_librarys_descents_are_the_rule_that_a_student_would_write():
     np.testing.assert_array_equal(
         flat(minimise(Plain(1e-3), X, Y)), flat(gradient_descent(X, Y, step_size=1e-3))
@@ -207,6 +213,7 @@ class Backtracking(NamedTuple):
         return params - jax.lax.while_loop(too_long, lambda size: size / 2, 1.0) * gradient, state
 
 
+@pytest.mark.slow
 def test_a_line_search_converges_though_the_loss_shows_only_half_the_digits():
     for seed in range(6):
         X, y, _ = tame(seed=seed)
@@ -225,6 +232,7 @@ class RandomCoordinate(NamedTuple):
         return params.at[j].add(-jax.grad(loss)(params)[j] / loss.largest_curvature()), key
 
 
+@pytest.mark.slow
 def test_the_state_may_hold_a_random_key():
     np.testing.assert_allclose(flat(minimise(RandomCoordinate(KEY), X, Y)), exact_fit(X, Y))
 

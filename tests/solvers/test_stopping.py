@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxreg import Status, datasets, gradient_descent, huber, predict, rss
+from tests.marks import quick_only, slow
 from tests.oracles import exact_fit, flat, lbfgs, sgd, tame
 
 TRUTH = np.array([1, 2, -1, 0.5])
@@ -92,17 +93,19 @@ def hostile_data(draw, largest_outlier):
     return X, y, rng.choice([0, 0, 0.5, 0.9, 0.99]), rng.integers(1000)
 
 
+QUICK = ("rss-float32-gd", "rss-float64-sgd", "huber-float64-gd")
+
+
 def combinations():
     for loss in DERIVATIVES:
         for dtype in ARRAYS:
             for stochastic in (False, True):
-                marks = [] if loss in (rss, huber) else [pytest.mark.slow]
                 label = f"{loss.__name__}-{dtype}-{'sgd' if stochastic else 'gd'}"
-                yield pytest.param(loss, dtype, stochastic, marks=marks, id=label)
+                yield (pytest.param if label in QUICK else slow)(loss, dtype, stochastic, id=label)
 
 
 @pytest.mark.parametrize(("loss", "dtype", "stochastic"), list(combinations()))
-@pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_ok_implies_the_documented_distance_from_the_optimum(loss, dtype, stochastic):
     outcomes = []
 
@@ -127,10 +130,10 @@ def test_ok_implies_the_documented_distance_from_the_optimum(loss, dtype, stocha
     assert sum(outcomes) >= 5  # a stop that never passes would be true too
 
 
-@pytest.mark.parametrize("dtype", ARRAYS)
+@pytest.mark.parametrize("dtype", quick_only(ARRAYS, "float64"))
 @pytest.mark.parametrize(
     ("solver", "atol"),
-    [(gradient_descent, 1e-4), (sgd, 0.02), pytest.param(lbfgs, 1e-3, marks=pytest.mark.slow)],
+    [(gradient_descent, 1e-4), slow(sgd, 0.02), slow(lbfgs, 1e-3)],
 )
 def test_huber_shrugs_off_a_few_outliers_of_any_size(solver, atol, dtype):
     for outliers in ([999_999], [999_999_999, 3e8, 1e8, 5e7], [-1e30, 1e15, 1e30]):
@@ -142,8 +145,8 @@ def test_huber_shrugs_off_a_few_outliers_of_any_size(solver, atol, dtype):
             assert np.std(predict(fit.params, X) - best) < atol * max(noise, 0.5)
 
 
-@pytest.mark.parametrize("dtype", ARRAYS)
-@pytest.mark.parametrize("solver", [gradient_descent, sgd])
+@pytest.mark.parametrize("dtype", quick_only(ARRAYS, "float64"))
+@pytest.mark.parametrize("solver", [gradient_descent, slow(sgd)])
 def test_an_outlier_among_zeros_does_not_set_the_scale(solver, dtype):
     X, _ = noisy_plane(60)
     y = np.r_[1e20, np.zeros(59)]
@@ -151,6 +154,7 @@ def test_an_outlier_among_zeros_does_not_set_the_scale(solver, dtype):
     np.testing.assert_allclose(predict(fit.params, X), best_fitted_values(huber, X, y), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_masked_outliers_and_padding_do_not_set_the_scale():
     X, y = noisy_plane(60)
     y[:3], y[20:] = 1e9, -1e20
@@ -160,6 +164,7 @@ def test_masked_outliers_and_padding_do_not_set_the_scale():
 
 
 @pytest.mark.parametrize("momentum", [0, 0.5, 0.9, 0.99])
+@pytest.mark.slow
 def test_huber_in_the_wrong_units_arrives_with_any_momentum(momentum):
     table = datasets.load_startups()
     X, y = table[["R&D Spend", "Administration", "Marketing Spend"]], table["Profit"]
@@ -169,7 +174,9 @@ def test_huber_in_the_wrong_units_arrives_with_any_momentum(momentum):
     np.testing.assert_allclose(predict(fit.params, X), best, rtol=1e-6)
 
 
-@pytest.mark.parametrize(("dtype", "huge"), [("float32", 1e6), ("float64", 1e9), ("float64", 1e12)])
+@pytest.mark.parametrize(
+    ("dtype", "huge"), [slow("float32", 1e6), ("float64", 1e9), ("float64", 1e12)]
+)
 def test_one_huge_row_on_the_line_stops_no_descent_early(dtype, huge):
     X, y = noisy_plane(60, noise=3)
     y[0] += TRUTH[1] * (huge / 5 - X[0, 0])
@@ -201,6 +208,7 @@ def test_swings_of_momentum_are_not_taken_for_a_stall():
         np.testing.assert_allclose(flat(fit), exact_fit(X, y), rtol=2e-5)
 
 
+@pytest.mark.slow
 def test_a_flat_bottom_is_a_minimum():
     # The two rows of the second level lie far off on either side, so any value between fits.
     x, y = np.r_[np.zeros(18), 1, 1], np.r_[np.sin(np.arange(18)) / 2, -50, 90]
@@ -209,6 +217,7 @@ def test_a_flat_bottom_is_a_minimum():
     assert -49 <= fit.intercept + fit.coef[0] <= 89
 
 
+@pytest.mark.slow
 def test_the_plateau_of_a_bounded_loss_is_no_minimum():
     def tukey(params, X, y):
         inside = (1 - ((y - predict(params, X)) / 5) ** 2).clip(min=0)

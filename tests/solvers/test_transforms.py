@@ -17,6 +17,7 @@ from jaxreg import (
     predict,
     rss,
 )
+from tests.marks import quick_only, slow
 from tests.oracles import SOLVERS, case_arrays, exact_fit, sgd, tame
 
 pytestmark = pytest.mark.usefixtures("strict_promotion")
@@ -30,10 +31,17 @@ NESTINGS = {
 
 
 @pytest.mark.parametrize(
-    ("wide_floats", "nesting"),
-    [pytest.param(True, "jit(vmap)", marks=pytest.mark.slow), (False, "vmap(jit)")],
+    ("name", "wide_floats", "nesting"),
+    [
+        ("least_squares", False, "vmap(jit)"),
+        slow("gd", False, "jit(vmap)"),
+        slow("least_squares", True, "jit(vmap)"),
+        slow("gd", True, "vmap(jit)"),
+        slow("cg", False, "vmap(jit)"),
+        slow("sgd", False, "vmap(jit)"),
+        slow("optax", True, "jit(vmap)"),
+    ],
 )
-@pytest.mark.parametrize("name", ALL)
 def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, nesting):
     Xs, ys, ws = (np.stack(a) for a in zip(*(tame(12, 2, seed) for seed in range(5))))
     ridges = np.array([0.0, 3, 0, 0, 0])
@@ -55,6 +63,7 @@ def test_each_member_of_a_batch_has_its_own_fit_and_status(name, wide_floats, ne
         np.testing.assert_allclose(batch.coef[i], exact[1:], rtol=rtol)
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_too_long_to_unroll_has_no_plausible_gradient():
     def final_rss(step_size):
         return gradient_descent(X, Y, step_size=step_size, throw=False).rss
@@ -69,6 +78,7 @@ def test_vmap_over_step_sizes_with_numpy_data():
     assert np.isnan(runs.coef[1:]).all()
 
 
+@pytest.mark.slow
 def test_vmap_over_keys():
     runs = jax.vmap(lambda key: sgd(X, Y, key=key))(jax.random.split(jax.random.key(0), 4))
     np.testing.assert_allclose(runs.coef, [exact_fit(X, Y)[1:]] * 4, rtol=2e-2)
@@ -82,6 +92,7 @@ def test_float32_arrays_stay_float32_with_x64_on(x64):
         assert fit.coef.dtype == fit.intercept.dtype == fit.rss.dtype == np.float32
 
 
+@pytest.mark.slow
 def test_a_failure_on_closed_over_arrays_is_flagged_under_jit():
     fit = jax.jit(lambda: least_squares(X, Y * np.nan))()
     assert fit.status == Status.NON_FINITE
@@ -105,18 +116,16 @@ def outputs(solver, **options):
     return jax.jit(function)
 
 
+@pytest.mark.parametrize(
+    ("shape", "intercept", "outer_mode"),
+    [((12, 2), True, "rev"), ((12, 2), False, "fwd"), ((4, 7), True, "fwd")],
+)
 @pytest.mark.slow
-def test_least_squares_has_second_derivatives_in_everything_in_both_modes(x64):
-    arguments = (*map(jnp.asarray, (X, Y, W)), jnp.asarray(0.7))
-    check_grads(outputs(least_squares), arguments, order=2, modes=["fwd", "rev"], eps=1e-5)
-
-
-@pytest.mark.parametrize(("shape", "intercept"), [((4, 7), True), ((12, 2), False)])
-@pytest.mark.slow
-def test_second_derivatives_on_wide_data_and_without_an_intercept(x64, shape, intercept):
+def test_least_squares_has_second_derivatives_in_everything(x64, shape, intercept, outer_mode):
     function = outputs(least_squares, intercept=intercept)
     gradient = jax.jit(jax.grad(lambda *a: function(*a).sum(), (0, 1, 2, 3)))
-    check_grads(gradient, (*map(jnp.asarray, tame(*shape)), 0.7), order=1, modes=["fwd"], eps=1e-5)
+    arguments = (*map(jnp.asarray, tame(*shape)), 0.7)
+    check_grads(gradient, arguments, order=1, modes=[outer_mode], eps=1e-5)
 
 
 @pytest.mark.parametrize(("ridge", "unit"), [(1e-6, 1), (1.0, 1e3)])
@@ -136,6 +145,7 @@ def test_a_wide_ridge_fit_beyond_float32_says_so():
         least_squares(jnp.asarray(X), y, ridge=1.0)
 
 
+@pytest.mark.slow
 def test_narrowing_keeps_offsets_despite_padding_and_makes_no_feature_of_rounding():
     t, weights = np.r_[1.7e9 + np.arange(11), 0], np.arange(12) < 11
     columns = np.c_[t, np.where(Y.mean() < Y, 0.3, 0.1 + 0.2)]
@@ -143,6 +153,7 @@ def test_narrowing_keeps_offsets_despite_padding_and_makes_no_feature_of_roundin
     np.testing.assert_allclose(fit.coef, [2, 0], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_another_of_many_solutions_has_no_plausible_derivative(x64):
     X, y, _ = tame(4, 7)
     tangent = jax.jvp(lambda X: gradient_descent(X, y, scale=False), (X,), (X**2,))[1]
@@ -174,11 +185,12 @@ def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, pytest.param({"scale": False, "throw": False, "max_steps": 5000}, marks=pytest.mark.slow)],
+    [{}, {"scale": False, "throw": False, "max_steps": 5000}],
 )
+@pytest.mark.slow
 def test_converged_gd_has_the_closed_forms_derivatives(x64, options):
     ours, closed = (
-        jax.jacrev(function, (0, 1, 2, 3))(X, Y, W, 0.7)
+        jax.jit(jax.jacrev(function, (0, 1, 2, 3)))(X, Y, W, 0.7)
         for function in (outputs(gradient_descent, **options), outputs(least_squares))
     )
     for a, b in zip(ours, closed):
@@ -189,7 +201,8 @@ def test_a_fixed_number_of_steps_is_differentiable_in_the_step_size(x64):
     def final_rss(step_size):
         return gradient_descent(X, Y, step_size=step_size, max_steps=8, throw=False).rss
 
-    check_grads(jax.jit(final_rss), (0.01,), order=1, eps=1e-6)
+    expected = (final_rss(0.01 + 1e-8) - final_rss(0.01 - 1e-8)) / 2e-8
+    assert jax.jit(jax.grad(final_rss))(0.01) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.slow
@@ -198,6 +211,7 @@ def test_an_unfinished_run_has_the_derivatives_of_its_own_steps(x64):
     check_grads(function, (*map(jnp.asarray, (X, Y, W)), 0.7), order=1, eps=1e-6)
 
 
+@pytest.mark.slow
 def test_a_failed_fit_has_no_plausible_gradient():
     gradient = jax.grad(
         lambda y, step_size: gradient_descent(X, y, step_size=step_size).rss, (0, 1)
@@ -241,15 +255,13 @@ def products(jaxpr):
                 yield from products(getattr(value, "jaxpr", value))
 
 
-@pytest.mark.parametrize("name", [*ALL, "rss"])
-def test_every_matrix_product_asks_for_full_precision(name):
+@pytest.mark.parametrize("name", quick_only([*ALL, "rss"], "least_squares", "rss"))
+def test_every_matrix_product_on_a_gpu_asks_for_full_precision(accelerator_branches, name):
     def value(X):
         return rss((0.0, jnp.ones(12)), X, X[:, 0]) if name == "rss" else ALL[name](X, X[:, 0]).rss
 
     found = list(products(jax.make_jaxpr(jax.value_and_grad(value))(jnp.ones((20, 12))).jaxpr))
-    full = {(jax.lax.Precision.HIGHEST,) * 2, jax.lax.DotAlgorithmPreset.F32_F32_F32}
-    assert found
-    assert {equation.params["precision"] for equation in found} <= full
+    assert {e.params["precision"] for e in found} == {(jax.lax.Precision.HIGHEST,) * 2}
 
 
 @pytest.mark.slow

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
-from jaxreg import JaxregError, gradient_descent, least_squares, least_squares_from_chunks, theory
+from jaxreg import (
+    JaxregError,
+    gradient_descent,
+    least_squares,
+    least_squares_from_chunks,
+    ridge_path,
+    theory,
+)
+from tests.marks import slow
 from tests.oracles import by_svd, digits, distance, exact_fit, flat, sgd, tame
 
 
@@ -21,8 +29,8 @@ def benign_overfitting():
     [
         (least_squares, 1e-13),
         (lambda X, y, **options: least_squares_from_chunks([(X, y)], **options), 1e-13),
-        (gradient_descent, 1e-6),
-        (sgd, 1e-4),
+        slow(gradient_descent, 1e-6),
+        slow(sgd, 1e-4),
     ],
 )
 def test_the_answer_is_numpys(solver, tolerance):
@@ -30,6 +38,7 @@ def test_the_answer_is_numpys(solver, tolerance):
     assert distance(solver(X, y, intercept=False).coef, np.linalg.pinv(X) @ y) < tolerance
 
 
+@pytest.mark.slow
 def test_a_descents_history_and_its_prediction_are_of_the_shortest_coefficients_too():
     X, y, _ = tame(5, 8)
     Y = np.c_[y, -y]
@@ -70,6 +79,19 @@ def test_rows_that_conflict_are_fitted_by_least_squares(array):
     assert fit.rss == pytest.approx(pair, rel=1e-4)
 
 
+@pytest.mark.parametrize("array", [np.asarray, slow(jnp.asarray)])
+def test_dependent_rows_are_seen_as_such_among_very_many_indicator_columns(array):
+    rng = np.random.default_rng(0)
+    kinds = np.r_[np.eye(4), [[1, 1, -1, 0], [1, 0, 0, 0]]]  # of column; two rows are dependent
+    kind, y = np.sort(rng.integers(0, 4, 100_000)), rng.normal(size=6)
+    # Equal columns share their coefficient, so m of them act as one that is sqrt(m) times as large.
+    root = np.sqrt(np.bincount(kind))
+    X, shortest = array(kinds[:, kind]), (by_svd(kinds * root, y, 0) / root)[kind]
+    for fit in (least_squares(X, y), ridge_path(X, y, [0.0]).best):
+        assert fit.rank == 4
+        assert distance(fit.coef, shortest) < 1e-5
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_extreme_units(unit):
     X, y, _ = tame(5, 8)
@@ -89,9 +111,9 @@ def test_a_column_in_units_that_drown_the_others_is_an_error(solver):
     [
         (least_squares, 40, 1e-6),
         (least_squares, 20, 1e-6),
-        pytest.param(least_squares, 40, 0.0, marks=pytest.mark.slow),
-        pytest.param(gradient_descent, 40, 1e-6, marks=pytest.mark.slow),
-        pytest.param(gradient_descent, 40, 0.0, marks=pytest.mark.slow),
+        (least_squares, 40, 0.0),
+        (gradient_descent, 40, 1e-6),
+        (gradient_descent, 40, 0.0),
     ],
 )
 @pytest.mark.slow
@@ -113,7 +135,7 @@ def test_masked_rows_give_the_derivatives_of_deleted_rows(solver, n, ridge):
     assert by_ridge == pytest.approx(-u @ a, rel=1e-4)
 
 
-@pytest.mark.parametrize("n", [6, pytest.param(12, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n", [6, slow(12)])
 def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64, n):
     X, y, weights = tame(n, 8)
     weights[4:], ridge = 0, 0.3

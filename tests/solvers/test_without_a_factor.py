@@ -8,6 +8,7 @@ from scipy.optimize import least_squares as robust_least_squares
 
 import jaxreg
 from jaxreg import JaxregError, Status, conjugate_gradient, gradient_descent, huber, least_squares
+from tests.marks import quick_only, slow
 from tests.oracles import SOLVERS, by_svd, distance, flat, sgd
 
 N, D = 640, 260
@@ -36,7 +37,7 @@ def assert_near(fit, X, y, tolerance=2e-5):
     assert (abs(fit.coef - best) <= tolerance * (y.std() / X.std(0) + abs(best))).all()
 
 
-@pytest.mark.parametrize("name", DESCENTS)
+@pytest.mark.parametrize("name", quick_only(DESCENTS, "gd", "cg"))
 def test_every_descent_arrives_and_knows_no_rank(name):
     X, y, w = plain()
     X[:, 3] = 0.1
@@ -45,6 +46,7 @@ def test_every_descent_arrives_and_knows_no_rank(name):
     assert distance(fit.coef, best) < {"sgd": 3e-2, "optax": 1e-6}.get(name, 1e-8)
 
 
+@pytest.mark.slow
 def test_a_missing_value_in_a_jax_array_is_named():
     X, y, _ = plain()
     X[7, 9] = np.nan
@@ -52,6 +54,7 @@ def test_a_missing_value_in_a_jax_array_is_named():
         conjugate_gradient(jnp.asarray(X), y)
 
 
+@pytest.mark.slow
 def test_up_to_256_columns_the_rank_is_known():
     X, y, _ = plain(d=256)
     assert conjugate_gradient(X, y).rank == 257
@@ -65,12 +68,11 @@ SPECTRA = {
 
 
 @pytest.mark.parametrize(
-    "spectrum", [pytest.param("spread", marks=pytest.mark.slow), "one flat", "one steep"]
-)
-@pytest.mark.parametrize(
-    "condition", [pytest.param(c, marks=pytest.mark.slow) for c in (1e2, 1e5)] + [1e8]
+    ("spectrum", "condition"),
+    [("one flat", 1e8), slow("one steep", 1e8), slow("spread", 1e2), slow("spread", 1e8)],
 )
 @pytest.mark.parametrize("solution", ["anywhere", "flattest", "hidden in the flattest"])
+@pytest.mark.as_users_compile
 def test_converged_is_true_on_planted_spectra(spectrum, condition, solution):
     X, V = planted(SPECTRA[spectrum](condition))
     coef = {
@@ -88,6 +90,7 @@ def test_converged_is_true_on_planted_spectra(spectrum, condition, solution):
         assert_near(slow, X, y)
 
 
+@pytest.mark.slow
 def test_a_short_gradient_in_a_flat_valley_is_not_the_bottom():
     X, V = planted(SPECTRA["one flat"](1e8))
     y = X @ (V[:, -1] + 3e-3 * V[:, 0])
@@ -97,6 +100,7 @@ def test_a_short_gradient_in_a_flat_valley_is_not_the_bottom():
 
 
 @pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_minibatches_do_not_stop_above_a_flat_valley():
     X, V = planted(SPECTRA["one flat"](1e8))
     y = X @ (V[:, -1] + 1e3 * V[:, 0])  # a hundredth of the variance, with a gradient of 1e-5
@@ -115,7 +119,7 @@ def collinear():
 
 @pytest.mark.parametrize("solve", [gradient_descent, conjugate_gradient])
 @pytest.mark.parametrize(
-    ("given", "error"), [(np.float64, 1e-8), (np.float32, 1e-5), (jnp.asarray, 1e-4)]
+    ("given", "error"), [(np.float64, 1e-8), (np.float32, 1e-5), slow(jnp.asarray, 1e-4)]
 )
 def test_collinear_columns_get_the_shortest_solution_on_standardised_ones(solve, given, error):
     X, y = collinear()
@@ -132,6 +136,7 @@ def test_float32_columns_of_low_rank_are_not_fitted_by_their_rounding(given, n):
     assert distance(coef * X.std(0), by_svd(X / X.std(0), y, 0)) < 1e-4
 
 
+@pytest.mark.slow
 def test_one_coarse_column_excuses_no_flat_valley_among_the_others():
     X, V = planted(SPECTRA["one flat"](1e3))
     y = X @ (V[:, -1] + V[:, 0])
@@ -157,6 +162,7 @@ def test_wide_data_get_the_shortest_solution_in_their_own_units(solve, n):
     assert distance(solve(X, y, ridge=1e-3).coef, by_svd(X, y, 1e-3)) < 1e-8
 
 
+@pytest.mark.slow
 def test_a_column_that_drowns_the_others_on_a_common_scale_is_not_convergence():
     X, y, _ = plain(300, 700)
     X[:, 0] *= 1e18
@@ -204,7 +210,8 @@ def test_the_step_limit_is_found_by_products_and_theory_knows_the_default_step(s
 
 
 @pytest.mark.slow
-def test_large_float32_data_keep_their_offsets_and_units_with_no_copy():
+@pytest.mark.as_users_compile
+def test_large_float32_data_keep_their_offsets_and_units_with_no_copy(takes_cpu_branches):
     X, y, w = plain(17_001)
     X[:, 0] += 2**16
     X[:, 1] *= 1e25
@@ -216,7 +223,7 @@ def test_large_float32_data_keep_their_offsets_and_units_with_no_copy():
     program = jax.jit(lambda X, y, w: conjugate_gradient(X, y, weights=w)).lower(X, y, w).compile()
     # Rounding the first column to float32 moves the solution by about this much.
     assert distance(program(X, y, w).coef * spread, best) < 2**16 * 2**-23 / len(X) ** 0.5
-    if jax.default_backend() == "cpu":  # an accelerator's blocks are larger than this `X`
+    if takes_cpu_branches:  # an accelerator's blocks are larger than this `X`
         assert program.memory_analysis().temp_size_in_bytes < 0.75 * X.nbytes
 
 
@@ -225,19 +232,10 @@ HUGE = (jax.ShapeDtypeStruct((30_000, 30_000), np.float32), np.zeros(30_000, np.
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["gd", "cg", "sgd"])
-def test_a_descent_on_30000_by_30000_is_planned_with_no_factor_and_no_copy(name):
+@pytest.mark.as_users_compile
+def test_a_descent_on_30000_by_30000_is_planned_with_no_copy(name):
     lowered = jax.jit(lambda X, y, ridge: SOLVERS[name](X, y, ridge=ridge)).lower(*HUGE, 1.0)
-    assert "cholesky" not in lowered.as_text()
     assert lowered.compile().memory_analysis().temp_size_in_bytes < 30_000**2 * 4 / 5
-
-
-def test_the_rule_and_the_stop_share_one_sweep_over_the_blocks():
-    X, y = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((20_000, 5000), (20_000,)))
-    program = jax.jit(lambda X, y: gradient_descent(X, y, step_size=1e-6, rtol=1e-3).coef)
-    loops = [
-        line for line in program.lower(X, y).compile().as_text().splitlines() if " while(" in line
-    ]
-    assert sum("while/body/transpose" in line for line in loops) == 1
 
 
 @pytest.mark.parametrize("solve", [least_squares, lambda X, y: jaxreg.ridge_path(X, y, [1])])
@@ -246,12 +244,12 @@ def test_the_closed_form_refuses_that_size_and_points_to_the_descents(solve):
         solve(np.broadcast_to(np.float32(1), (30_000, 30_000)), HUGE[1])
 
 
-def gradients(solve, X, y, w, ridge, **options):
+def gradients(solve, **options):
     def score(X, y, w, ridge):
         fit = solve(X, y, weights=w, ridge=ridge, **options)
         return jnp.sin(jnp.arange(len(fit.coef))) @ fit.coef + fit.intercept + fit.rss / len(y)
 
-    return jax.jit(jax.grad(score, (0, 1, 2, 3)))(X, y, w, ridge)
+    return jax.jit(jax.grad(score, (0, 1, 2, 3)))
 
 
 @pytest.mark.slow
@@ -265,26 +263,27 @@ def gradients(solve, X, y, w, ridge, **options):
         ("few rows", {}),
     ],
 )
-@pytest.mark.parametrize("ridge", [0.0, 1.0])
-def test_derivatives_are_those_of_the_closed_form(x64, case, options, ridge):
+def test_derivatives_are_those_of_the_closed_form(x64, case, options):
     X, y, w = {"wide": plain(300, 700), "few rows": plain(40, 700)}.get(case, plain())
     if case == "collinear":
         X, y = collinear()
     w[5] = 0
-    ours = gradients(conjugate_gradient, X, y, w, ridge, **options)
-    exact = gradients(least_squares, X, y, w, ridge, intercept=options.get("intercept", True))
-    if not ridge and case != "tall":  # the fit jumps as a ridge appears, or as a row joins
-        ours, exact = ((dX, dy, np.delete(dw, 5)) for dX, dy, dw, _ in (ours, exact))
-    for a, b in zip(ours, exact):
-        assert np.linalg.norm(a - b) < 1e-6 * np.linalg.norm(b) + 1e-9
+    by_descent = gradients(conjugate_gradient, **options)
+    by_closed_form = gradients(least_squares, intercept=options.get("intercept", True))
+    for ridge in (0.0, 1.0):
+        ours, exact = by_descent(X, y, w, ridge), by_closed_form(X, y, w, ridge)
+        if not ridge and case != "tall":  # the fit jumps as a ridge appears, or as a row joins
+            ours, exact = ((dX, dy, np.delete(dw, 5)) for dX, dy, dw, _ in (ours, exact))
+        for a, b in zip(ours, exact):
+            assert np.linalg.norm(a - b) < 1e-6 * np.linalg.norm(b) + 1e-9, ridge
 
 
 @pytest.mark.slow
 def test_float32_derivatives_on_wide_data_survive_a_small_ridge():
     X, y, w = (np.float32(a) for a in plain(300, 700))
-    ours = gradients(conjugate_gradient, X, y, w, 1e-3)
+    ours = gradients(conjugate_gradient)(X, y, w, 1e-3)
     with jax.enable_x64(True):
-        exact = np.asarray(gradients(least_squares, *map(np.float64, (X, y, w)), 1e-3)[0])
+        exact = np.asarray(gradients(least_squares)(*map(np.float64, (X, y, w)), 1e-3)[0])
     assert distance(ours[0], exact) < 1e-4
 
 

@@ -6,11 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 from jaxreg import JaxregError, fit
+from tests.needs import need
 
 DATES = [dt.date(2023, 12, 30), dt.date(2023, 12, 31), dt.date(2024, 1, 2)]
 DAYS = [19721, 19722, 19724]
@@ -147,8 +147,9 @@ def test_codes_are_missing_in_typed_columns():
     assert table.notna().all(axis=None)
 
 
-@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
-def test_polars_and_arrow_tables(make):
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_polars_and_arrow_tables(library):
+    make = need("polars").DataFrame if library == "polars" else pa.table
     columns = {"x": [*DECIMALS, None, Decimal(7)], "g": [*"abaab"], "y": [4.0, 35, 5.5, 0, 25]}
     model = fit(make(columns), "y")
     assert model.coef.to_dict() == pytest.approx({"x": 2, "g[b]": 10})

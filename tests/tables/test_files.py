@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from jaxreg import JaxregError, fit
+from tests.needs import need
 from tests.oracles import CASES, CASES_FOLDER, REAL_FILES, exact_fit, flat, real_entry
 
 CLEAN = """\
@@ -101,8 +102,14 @@ def test_each_spelling_gives_the_clean_fit(saved, monkeypatch, spelling, stream)
     )
 
 
+def need_a_reader(name):
+    if name.endswith("xlsx"):
+        need("openpyxl")
+
+
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
 def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
+    need_a_reader(suffix)
     path = tmp_path / f"table.{suffix}"
     TABLE.to_excel(path, startrow=2) if suffix == "xlsx" else TABLE.set_axis(
         list("abcdefg")
@@ -167,7 +174,7 @@ def test_what_cannot_be_read_surely_is_named(saved, text, message):
         fit(saved(text), "Price")
 
 
-ANSWERS = json.loads((CASES_FOLDER / "files" / "answers.json").read_text())
+ANSWERS = json.loads((CASES_FOLDER / "files" / "answers.json").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -199,6 +206,7 @@ def test_a_pipe_loses_no_rows(tmp_path):
 @pytest.mark.parametrize("target", ["Price", "1210.25", "980.5"])
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 def test_a_first_row_of_data_is_never_the_header(tmp_path, suffix, target):
+    need_a_reader(suffix)
     path = tmp_path / f"table.{suffix}"
     (TABLE.to_csv if suffix == "csv" else TABLE.to_excel)(path, header=False, index=False)
     with pytest.raises(JaxregError, match=r"header=False \(--no-header\)"):
@@ -232,6 +240,7 @@ def test_new_rows_with_no_header_have_all_the_columns_or_the_features_alone(save
 
 
 def test_a_hidden_first_sheet_is_passed_over(tmp_path):
+    need("openpyxl")
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
         TABLE.assign(Price=-TABLE.Price).to_excel(book, sheet_name="old")
         TABLE.to_excel(book, sheet_name="new")
@@ -307,6 +316,7 @@ def test_another_encoding_is_named_and_then_read(saved):
 
 
 def test_a_file_that_is_not_there_or_not_what_it_says(saved, tmp_path):
+    need("openpyxl")
     for path in (
         tmp_path / "none.csv",
         tmp_path,
@@ -349,6 +359,7 @@ def test_a_large_file_is_streamed_to_the_same_answer_with_a_late_level(
 
 @pytest.mark.parametrize("name", REAL_FILES)
 def test_real_files_give_their_exact_fit(reference, name):
+    need_a_reader(name)
     entry = real_entry(reference, name)
     arguments, ols = (reference / "real" / name, entry["target"], entry["features"]), entry["ols"]
     options = {"encoding": "latin-1"} if name == "azodyn.csv" else {}

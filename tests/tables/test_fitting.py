@@ -153,6 +153,7 @@ def test_an_empty_line_in_a_file_of_one_column_keeps_its_place(tmp_path):
     assert fit(TABLE, "y", ["a"]).predict(new).isna().tolist() == [False, True, False]
 
 
+@pytest.mark.slow
 def test_compare_runs_every_solver():
     data = load_startups().rename(columns={"Administration": "steps"})
     table, best = compare(data, "Profit"), fit(data, "Profit")
@@ -176,6 +177,7 @@ def test_compare_soon_gives_up_on_a_descent_that_cannot_arrive():
     assert table.steps["sgd"] <= 1_000_000
 
 
+@pytest.mark.slow
 def test_a_table_of_many_levels_has_standard_errors_by_conjugate_gradients():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"level": [f"L{i % 300}" for i in range(900)], "y": rng.normal(size=900)})

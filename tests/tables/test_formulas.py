@@ -7,6 +7,7 @@ import pytest
 import statsmodels.api as sm
 
 from jaxreg import JaxregError, compare, fit
+from tests.marks import slow
 from tests.oracles import exact_fit, flat
 
 RNG = np.random.default_rng(0)
@@ -40,8 +41,8 @@ def test_terms(formula, columns, terms):
     [
         ("least_squares", 1e-12),
         ("gradient_descent", 1e-6),
-        ("conjugate_gradient", 1e-6),
-        ("sgd", 1e-2),
+        slow("conjugate_gradient", 1e-6),
+        slow("sgd", 1e-2),
     ],
 )
 def test_every_solver_fits_and_predicts_with_the_fitted_transforms(solver, rtol):
@@ -52,6 +53,7 @@ def test_every_solver_fits_and_predicts_with_the_fitted_transforms(solver, rtol)
     np.testing.assert_allclose(model.predict(new), expected[3:6], rtol=rtol)
 
 
+@pytest.mark.slow
 def test_compare_takes_a_formula():
     table = compare(TABLE, formula="y ~ a * b")
     expected = exact_fit(np.c_[A, B, A * B], Y)[-1]

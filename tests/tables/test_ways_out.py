@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from jaxreg import JaxregError, fit
+from tests.needs import need
 
 X = np.array([1, 2, 3, 5, 8, 9, 11, 12])
 LINE = pd.DataFrame({"x": X, "y": 1 + 2 * X})
@@ -114,6 +115,7 @@ def test_advice_for_the_target_is_not_to_leave_it_out(saved):
 
 @pytest.mark.parametrize("cover", [pd.DataFrame(), pd.DataFrame({"a": [1], "b": [2]})])
 def test_the_other_sheets_are_named(tmp_path, cover):
+    need("openpyxl")
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
         cover.to_excel(book, sheet_name="cover")
         LINE.to_excel(book, sheet_name="data")

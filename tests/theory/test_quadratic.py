@@ -70,6 +70,8 @@ def test_the_limit_is_sharp_and_the_best_settings_beat_their_neighbours():
     ("step_size", "batch_size", "options"),
     [(0.01, 1, {"scale": False}), (0.02, 8, {"weights": W, "ridge": 20.0})],
 )
+@pytest.mark.slow
+@pytest.mark.as_users_compile
 def test_the_noise_floor_is_within_five_percent(step_size, batch_size, options):
     recipe = dict(sampling="replacement", average=False, rtol=0, history=True, throw=False)
     run = sgd(
