@@ -27,7 +27,7 @@ WIDE_BLOCK = 2**11  # rows, at least, if there are many columns
 LARGE_BLOCK = 2**22  # cells, of which a copy costs little memory
 CACHE_BYTES = 2**22  # of a block that is read twice, for a product and then for its transpose
 FEWEST_ROWS = 8  # in such a block, however long they are
-ACCELERATOR_BLOCK = 2**26  # cells: it has no use for small ones, but a copy should fit in memory
+ACCELERATOR_BLOCK = 2**24  # cells: it has no use for small ones, but a copy should fit in memory
 _POOL = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "jaxreg")  # threads start on first use
 
 

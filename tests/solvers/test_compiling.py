@@ -40,7 +40,7 @@ def test_the_closed_form_compiles_nothing_for_numpy_input(on_the_host):
 
 @pytest.mark.parametrize(("solver", "tolerance"), [(gradient_descent, 1e-8), (sgd, 0.05)])
 @pytest.mark.slow
-def test_groups_of_different_sizes_share_a_descents_programs(solver, tolerance):
+def test_groups_of_different_sizes_share_a_descents_programs(on_the_host, solver, tolerance):
     solver(*tame(70, 6)[:2])
     with compilations() as names:
         for n in (65, 131, 256):

@@ -39,7 +39,7 @@ def test_a_noisy_polynomial_is_exact_however_tall(x64, array, repeats):
 
 
 @pytest.mark.parametrize("noise", [1, 1e-3, 1e-7])
-def test_the_rss_of_tall_data_keeps_its_digits_as_the_fit_gets_close(noise):
+def test_the_rss_of_tall_data_keeps_its_digits_as_the_fit_gets_close(on_the_host, noise):
     X, _, weights = tame(50)
     y = 3 + X.sum(1) + noise * np.random.default_rng(1).normal(size=50)
     exact = exact_fit(X, y, weights).astype(np.longdouble)
