@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, as_array, check_indexes, column_dtypes, unmasked
-from jaxreg.engine.inputs import check_choice
+from jaxreg.engine.inputs.checks import check_choice
 from jaxreg.errors import JaxregError, import_extra
 from jaxreg.loss import Params, predict
 from jaxreg.tables.fitting import SOLVERS

@@ -8,18 +8,18 @@ If they are too many for one, the descent is on a common scale after all, and ne
 
 from typing import Any, NamedTuple
 
-from jaxreg.engine.boundary import Data
-from jaxreg.engine.derivatives import for_few_rows
-from jaxreg.engine.objective import Objective
-from jaxreg.engine.rules import Rule
+from jaxreg.engine.closed_form.standardise import Terms
+from jaxreg.engine.closed_form.wide import fit_wide
+from jaxreg.engine.derivatives.optimum import for_few_rows
+from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.descent.rules import Rule
+from jaxreg.engine.descent.task import has_a_short_side
+from jaxreg.engine.inputs.boundary import Data
+from jaxreg.engine.numerics.backend import namespace, replace_if
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import is_traced, to_numpy
 from jaxreg.engine.solution import Solution, Status
-from jaxreg.engine.task import has_a_short_side
-from jaxreg.linalg.backend import namespace, replace_if
-from jaxreg.linalg.rows import Rows
-from jaxreg.linalg.survey import Terms
-from jaxreg.linalg.wide import fit_wide
 from jaxreg.loss import Params
-from jaxreg.tracing import is_traced, to_numpy
 
 
 class AlongGradients(NamedTuple):

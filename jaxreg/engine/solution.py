@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg.arrays import Array
+from jaxreg.engine.closed_form.factor import Fit
+from jaxreg.engine.numerics.backend import namespace
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.backend import namespace
-from jaxreg.linalg.factor import Fit
 from jaxreg.loss import Params
 
 

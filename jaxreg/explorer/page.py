@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from jaxreg.arrays import ArrayLike
-from jaxreg.engine.inputs import name_non_finite
+from jaxreg.engine.inputs.checks import name_non_finite
 from jaxreg.errors import JaxregError
 from jaxreg.explorer.opening import choose_opening, draw_picture
 from jaxreg.plot.style import line_data

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.arrays import ArrayLike
-from jaxreg.engine.bulk import bulk_of
+from jaxreg.engine.descent.robust import bulk_of
+from jaxreg.engine.numerics.rows import Rows
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
 from jaxreg.plot.paths import Path, Run, line_path, losses

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, as_array
-from jaxreg.engine.user_loss import call_loss
+from jaxreg.engine.inputs.user_loss import call_loss
+from jaxreg.engine.numerics.frame import length
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import compiled, in_float64
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.frame import length
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, Params
 from jaxreg.solvers import History, Solution, Status
-from jaxreg.tracing import compiled, in_float64
 
 Run: TypeAlias = Solution | Params | ArrayLike  # an array has a row for each iterate
 BLOCK_CELLS = 2**20  # residuals held at once

@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.inputs import numpy_rows
+from jaxreg.engine.inputs.checks import numpy_rows
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import in_float64
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
 from jaxreg.plot.paths import (
@@ -24,7 +25,6 @@ from jaxreg.plot.paths import (
 )
 from jaxreg.solvers import Solution, gradient_descent, least_squares
 from jaxreg.theory import analyse
-from jaxreg.tracing import in_float64
 
 HEADROOM = 1e3  # above the start, after which a diverging curve is cut
 ROUNDING = 1e-14  # of the first RSS; a smaller excess is only rounding

@@ -12,9 +12,9 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from jaxreg.arrays import ArrayLike
-from jaxreg.engine.inputs import numpy_rows
+from jaxreg.engine.inputs.checks import numpy_rows
+from jaxreg.engine.numerics.rows import Rows
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows
 from jaxreg.tables.names import printable
 
 # Okabe and Ito's colours, which survive colour blindness.

@@ -7,14 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine import messages
-from jaxreg.engine.history import HistoryOption
-from jaxreg.engine.objective import Objective
+from jaxreg.engine.descent import messages
+from jaxreg.engine.descent.history import HistoryOption
+from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.numerics.backend import replace_if
+from jaxreg.engine.numerics.frame import length, reciprocal
 from jaxreg.engine.shortest import AlongGradients
 from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.backend import replace_if
-from jaxreg.linalg.frame import length, reciprocal
 from jaxreg.loss import Loss, Params, rss
 from jaxreg.solvers.minimise import minimise
 

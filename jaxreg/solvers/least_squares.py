@@ -1,16 +1,16 @@
 """The closed form: centre, scale, factor, solve, refine."""
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.boundary import admit
-from jaxreg.engine.derivatives import with_closed_form_derivatives
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.closed_form.factorise import factorise
+from jaxreg.engine.closed_form.refine import refine
+from jaxreg.engine.closed_form.standardise import Terms
+from jaxreg.engine.closed_form.wide import fit_wide
+from jaxreg.engine.derivatives.optimum import with_closed_form_derivatives
+from jaxreg.engine.inputs.boundary import admit
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import without_derivatives
 from jaxreg.engine.solution import Solution, closed_form_solution
-from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.factorise import factorise
-from jaxreg.linalg.refine import refine
-from jaxreg.linalg.rows import Rows
-from jaxreg.linalg.survey import Terms
-from jaxreg.linalg.wide import fit_wide
-from jaxreg.tracing import without_derivatives
 
 SMALL = 2**18  # cells times targets; refining one problem of this size takes no time
 

@@ -17,22 +17,22 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine import messages
-from jaxreg.engine.batches import Batches, choose_batches
-from jaxreg.engine.boundary import admit
-from jaxreg.engine.history import HistoryOption, Log, as_option
-from jaxreg.engine.inputs import as_count
-from jaxreg.engine.objective import Objective
-from jaxreg.engine.problem import Batch, Problem
-from jaxreg.engine.rules import CheckedRule, Rule, checked
+from jaxreg.engine.derivatives.descent import run_transformed
+from jaxreg.engine.descent import messages
+from jaxreg.engine.descent.batches import Batches, choose_batches
+from jaxreg.engine.descent.drive import run_in_stretches
+from jaxreg.engine.descent.history import HistoryOption, Log, as_option
+from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.descent.problem import Batch, Problem
+from jaxreg.engine.descent.rules import CheckedRule, Rule, checked
+from jaxreg.engine.descent.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
+from jaxreg.engine.descent.task import can_pad, is_centred, set_task
+from jaxreg.engine.inputs.boundary import admit
+from jaxreg.engine.inputs.checks import as_count
+from jaxreg.engine.numerics.tracing import any_member, is_traced, without_derivatives
 from jaxreg.engine.shortest import AlongGradients, shortest_in_own_units
 from jaxreg.engine.solution import Solution
-from jaxreg.engine.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
-from jaxreg.engine.stretches import run_in_stretches
-from jaxreg.engine.task import can_pad, is_centred, set_task
-from jaxreg.engine.transformed import run_transformed
 from jaxreg.loss import Loss, Params, rss
-from jaxreg.tracing import any_member, is_traced, without_derivatives
 
 
 class Loop(NamedTuple):

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine import messages
-from jaxreg.engine.history import HistoryOption
-from jaxreg.engine.objective import Objective
+from jaxreg.engine.descent import messages
+from jaxreg.engine.descent.history import HistoryOption
+from jaxreg.engine.descent.objective import Objective
 from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.errors import JaxregError, import_extra
 from jaxreg.loss import Loss, Params, rss

@@ -7,17 +7,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, ArrayLike
-from jaxreg.engine.boundary import admit
-from jaxreg.engine.inputs import as_ridges
-from jaxreg.engine.path import Fits, fit_path
+from jaxreg.engine.closed_form.factor import Fit
+from jaxreg.engine.closed_form.standardise import Terms
+from jaxreg.engine.derivatives.path import Fits, fit_path
+from jaxreg.engine.inputs.boundary import admit
+from jaxreg.engine.inputs.checks import as_ridges
+from jaxreg.engine.numerics.backend import namespace, replace_if
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import compiled, is_traced
 from jaxreg.engine.solution import Solution, closed_form_solution
-from jaxreg.linalg.backend import namespace, replace_if
-from jaxreg.linalg.factor import Fit
-from jaxreg.linalg.rows import Rows
-from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params
 from jaxreg.solvers.least_squares import solve
-from jaxreg.tracing import compiled, is_traced
 
 
 class RidgePath(NamedTuple):

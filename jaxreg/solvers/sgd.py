@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar, WithDtypes, column_dtypes
-from jaxreg.engine import messages
-from jaxreg.engine.history import HistoryOption
-from jaxreg.engine.inputs import as_count, as_number, as_rows
-from jaxreg.engine.objective import Objective
-from jaxreg.engine.rules import Rule
+from jaxreg.engine.descent import messages
+from jaxreg.engine.descent.history import HistoryOption
+from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.descent.rules import Rule
+from jaxreg.engine.inputs.checks import as_count, as_number, as_rows
 from jaxreg.engine.shortest import AlongGradients
 from jaxreg.engine.solution import NotConvergedError, Solution
 from jaxreg.errors import JaxregError

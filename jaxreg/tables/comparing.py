@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxreg.engine.numerics.rows import Rows
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution
 from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes

@@ -9,15 +9,16 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxreg.engine.boundary import admit
-from jaxreg.engine.chunks import fit_chunks
-from jaxreg.engine.inputs import check_choice
-from jaxreg.engine.precision import column_precision
+from jaxreg.engine.closed_form.chunks import fit_chunks
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.closed_form.factorise import factorise
+from jaxreg.engine.closed_form.standardise import Terms
+from jaxreg.engine.inputs.boundary import admit
+from jaxreg.engine.inputs.checks import check_choice
+from jaxreg.engine.inputs.precision import column_precision
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import for_numpy_input
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.factorise import factorise
-from jaxreg.linalg.rows import Rows
-from jaxreg.linalg.survey import Terms
 from jaxreg.loss import Params
 from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least_squares, sgd
 from jaxreg.solvers.least_squares import solve as closed_form
@@ -33,7 +34,6 @@ from jaxreg.tables.names import loosely
 from jaxreg.tables.new_rows import NewRows
 from jaxreg.tables.notes import notes_on_the_table
 from jaxreg.tables.progress import progress_bar
-from jaxreg.tracing import for_numpy_input
 
 SOLVERS: dict[str, Callable[..., Solution]] = {
     "least_squares": least_squares,

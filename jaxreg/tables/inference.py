@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.closed_form.standardise import is_constant
+from jaxreg.engine.numerics.rows import Rows
 from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.rows import Rows
-from jaxreg.linalg.survey import is_constant
 from jaxreg.tables.files.table import rows_in_a_chunk
 from jaxreg.tables.whitening import NEGLIGIBLE, Whitening
 

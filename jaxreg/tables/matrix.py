@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.arrays import WithDtypes
+from jaxreg.engine.numerics.rows import Rows, join
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows, join
 from jaxreg.tables.columns import Roles, check_spellings, open_columns
 from jaxreg.tables.design import Design, Part
 from jaxreg.tables.encode import Column, encode

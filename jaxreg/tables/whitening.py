@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxreg.linalg.factor import Factor
-from jaxreg.linalg.survey import is_constant
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.closed_form.standardise import is_constant
 
 NEGLIGIBLE = 1e-8  # a share of a length that is put down to rounding; about the root of epsilon
 ROUNDING_MARGIN = 30  # one row's rounding can be this many times the typical

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, as_array
-from jaxreg.engine.inputs import numpy_rows
-from jaxreg.engine.user_loss import call_loss
+from jaxreg.engine.inputs.checks import numpy_rows
+from jaxreg.engine.inputs.user_loss import call_loss
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import in_float64
 from jaxreg.errors import JaxregError
-from jaxreg.linalg.rows import Rows
 from jaxreg.loss import Loss, Params, predict, rss, rss_gradient
-from jaxreg.tracing import in_float64
 
 TOLERANCE = 1e-6
 CANCELLATION = 1e-8  # of the size of its terms; an entry under this counts as zero

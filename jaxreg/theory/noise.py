@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.linalg.frame import Frame
-from jaxreg.linalg.rows import Rows
+from jaxreg.engine.numerics.frame import Frame
+from jaxreg.engine.numerics.rows import Rows
 
 MAX_ITERATIONS = 100_000
 SETTLED = 1e-10  # the growth of the floor in one iteration, as a share

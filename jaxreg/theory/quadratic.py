@@ -14,17 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, column_dtypes
-from jaxreg.engine import inputs
-from jaxreg.engine.boundary import admit
-from jaxreg.engine.hessian import MAX_FACTORED
-from jaxreg.engine.problem import in_columns
+from jaxreg.engine.descent.curvature import MAX_FACTORED
+from jaxreg.engine.descent.problem import in_columns
+from jaxreg.engine.descent.task import Task, has_a_short_side, largest_curvature, set_task
+from jaxreg.engine.inputs import checks as inputs
+from jaxreg.engine.inputs.boundary import admit
+from jaxreg.engine.numerics.tracing import compiled, in_float64
 from jaxreg.engine.shortest import shorten
-from jaxreg.engine.task import Task, has_a_short_side, largest_curvature, set_task
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import least_squares
 from jaxreg.theory.noise import Descended, row_noise, settled_excess
-from jaxreg.tracing import compiled, in_float64
 
 MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
 MAX_CONDITION = 1e14  # beyond it, rounding makes the smallest eigenvalue

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxreg import Params, gradient_descent, least_squares, sgd, theory
-from jaxreg.engine.shuffle import shuffle
+from jaxreg.engine.descent.shuffle import shuffle
 from tests.marks import slow
 from tests.oracles import by_length, startups
 

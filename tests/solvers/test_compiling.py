@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import jaxreg
-from jaxreg import gradient_descent, least_squares, programs
+from jaxreg import gradient_descent, least_squares
+from jaxreg.engine.numerics import programs
 from tests.oracles import exact_fit, flat, sgd, tame
 
 

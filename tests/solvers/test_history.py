@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jaxreg import JaxregError, gradient_descent, huber, rss
-from jaxreg.engine import history as history_module
+from jaxreg.engine.descent import history as history_module
 from tests.marks import slow
 from tests.oracles import flat, sgd, tame
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from jaxreg import gradient_descent
-from jaxreg.engine import messages
+from jaxreg.engine.descent import messages
 from tests.oracles import ROOT, tame
 
 ENDLESS = """

@@ -1,0 +1,1 @@
+"""Standardise, factor, solve and refine, by columns or by rows."""

@@ -1,0 +1,1 @@
+"""All that only a derivative of a fit reaches."""

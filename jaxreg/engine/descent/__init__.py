@@ -1,0 +1,1 @@
+"""All that the loop of `solvers/minimise.py` leans on."""

@@ -1,0 +1,124 @@
+"""One pass over the data: all at once, or in random minibatches."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg.engine.descent.problem import Batch
+from jaxreg.engine.descent.shuffle import shuffle
+from jaxreg.engine.descent.stopping import Run
+from jaxreg.engine.inputs.checks import as_count, check_choice
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import any_member, select
+from jaxreg.errors import JaxregError
+
+T = TypeVar("T")
+Step: TypeAlias = Callable[[T, Batch], tuple[T, Any]]  # the new carry, and something to record
+SAMPLINGS = ("reshuffle", "once", "replacement")
+
+
+class FullBatch(NamedTuple):
+    shares_gradient: bool  # whether the rule's step takes the one that the stop has just taken
+
+    @property
+    def per_pass(self) -> int:
+        return 1
+
+    def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
+        carry, record = step(carry, Batch(rows, share=1.0))
+        return carry, jax.tree.map(lambda a: a[None], record)
+
+    def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
+        """XLA shares a gradient only if no branch is between, so step even so and throw it away."""
+        return _move(run, one_pass(run)) if self.shares_gradient else _if_running(run, one_pass)
+
+
+class Minibatches(NamedTuple):
+    key: Array
+    sampling: str
+    n: Any  # these three are traced if the rows are padded, so that they compile nothing
+    size: Any
+    per_pass: Any
+    room: int | None  # for a batch, if so
+
+    def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
+        """Scan `step` over the batches of one pass. Rows left over make a last, smaller batch."""
+        key = self.key if self.sampling == "once" else jax.random.fold_in(self.key, passes)
+        if self.room is not None:
+            return self._sweep_padded(step, carry, rows, key, self.room), None
+        if self.sampling == "replacement":
+            order = jax.random.randint(key, (self.per_pass * self.size,), 0, self.n, np.int32)
+        else:
+            order = shuffle(key, self.n, room=self.n)
+
+        def step_on(carry: T, index: Array) -> tuple[T, Any]:
+            return step(carry, Batch(rows.take(index), share=len(index) / self.n))
+
+        whole = len(order) // self.size * self.size
+        carry, records = jax.lax.scan(step_on, carry, order[:whole].reshape(-1, self.size))
+        if whole == len(order):
+            return carry, records
+        carry, last = step_on(carry, order[whole:])
+        return carry, jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), records, last)
+
+    def _sweep_padded(self, step: Step[T], carry: T, rows: Rows, key: Array, room: int) -> T:
+        """The same steps, on batches that are filled up with rows of weight 0."""
+        if self.sampling == "replacement":
+            order = jax.random.randint(key, (len(rows.X) + room,), 0, self.n, np.int32)
+            length = self.per_pass * self.size
+        else:
+            order, length = jnp.pad(shuffle(key, self.n, room=len(rows.X)), (0, room)), self.n
+
+        def step_on(number: Array, carry: T) -> T:
+            first = number * self.size
+            batch = rows.take(jax.lax.dynamic_slice_in_dim(order, first, room))
+            size = jnp.minimum(self.size, length - first)
+            batch = batch._replace(weights=jnp.where(jnp.arange(room) < size, batch.weights, 0))
+            return step(carry, Batch(batch, share=size.astype(rows.X.dtype) / self.n))[0]
+
+        return jax.lax.fori_loop(np.int32(0), self.per_pass, step_on, carry)
+
+    def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
+        return _if_running(run, one_pass)
+
+
+Batches: TypeAlias = FullBatch | Minibatches
+
+
+def choose_batches(
+    n: int,
+    size: int | None,
+    key: Array | None,
+    sampling: str,
+    *,
+    padded: bool,
+    shares_gradient: bool = True,
+) -> Batches:
+    check_choice("sampling", sampling, SAMPLINGS)
+    if size is None:
+        return FullBatch(shares_gradient)
+    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    if key is None or np.shape(key) != (() if typed else (2,)):
+        raise JaxregError("minibatches need key: one JAX random key, such as jax.random.key(0)")
+    size = min(as_count("batch_size", size, least=1), n)
+    per_pass = math.ceil(n / size)
+    if not padded:
+        return Minibatches(key, sampling, n=n, size=size, per_pass=per_pass, room=None)
+    room = 1 << (size - 1).bit_length()
+    return Minibatches(
+        key, sampling, n=np.int32(n), size=np.int32(size), per_pass=np.int32(per_pass), room=room
+    )
+
+
+def _if_running(run: Run, one_pass: Callable[[Run], Run]) -> Run:
+    return _move(run, jax.lax.cond(any_member(run.running), one_pass, lambda run: run, run))
+
+
+def _move(run: Run, moved: Run) -> Run:
+    """Under `vmap`, a member that has ended stays where it is while the others go on."""
+    return select(run.running, moved, run)

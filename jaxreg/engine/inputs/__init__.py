@@ -1,0 +1,1 @@
+"""What users pass: checks, precision, and the way back to their own arrays."""

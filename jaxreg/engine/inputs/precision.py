@@ -1,0 +1,112 @@
+"""The dtype to compute in, and casts to it that keep the digits of columns with large offsets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.arrays import Array
+from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.tracing import compiled, is_traced
+
+LOW_BITS = 2**11 - 1  # an integer without these fits in a float of its own width
+# Machine epsilons of narrow floats, by their names in NumPy, JAX, pandas, Polars and Arrow.
+_EPSILONS = {
+    **dict.fromkeys(["float32", "float"], 2.0**-23),
+    **dict.fromkeys(["float16", "halffloat"], 2.0**-10),
+    "bfloat16": 2.0**-7,
+}
+
+
+def column_precision(dtypes: Sequence[Any], d: int, working: np.dtype) -> np.ndarray:
+    """The machine epsilon of each of `d` columns: the coarser of its own and the `working` one."""
+    known = {dtype: str(dtype).lower().removesuffix("[pyarrow]") for dtype in set(dtypes)}
+    own = np.array([_EPSILONS.get(known[dtype], 0) for dtype in dtypes], working)
+    return np.maximum(own, np.full(d, np.finfo(working).eps))
+
+
+def device_dtype(rows: Rows) -> np.dtype:
+    """The dtype of the JAX floats given, or JAX's default. Nothing factors half precision."""
+    arrays = [a for a in (rows.X, rows.y) if isinstance(a, jax.Array)]
+    floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
+    candidates = [np.dtype(np.float32), *(floats or [jnp.result_type(float)])]
+    return max(candidates, key=lambda dtype: dtype.itemsize)
+
+
+def loses_digits(values: Array, dtype: np.dtype) -> bool:
+    if values.dtype.kind in "iu":
+        return values.dtype.itemsize >= dtype.itemsize
+    return values.dtype.kind == "f" and values.dtype.itemsize > dtype.itemsize
+
+
+def narrowed(values: Array, weights: Array | None, dtype: np.dtype) -> tuple[Array, Array | None]:
+    """`values` less an origin, so that a cast to `dtype` keeps their low digits; and the origin.
+
+    Epoch seconds in float32 and nanoseconds in float64 need this. The origin is a column's value
+    nearest to zero among the rows that have weight, so that no cell grows. It may be None.
+    """
+    if not loses_digits(values, dtype):
+        return values, None
+    if isinstance(values, jax.Array):
+        return _narrow_on_device(values, weights, dtype)
+    if is_traced(weights):
+        return _narrow_by_pieces(_pieces(values, dtype), weights, _blur(values.dtype))
+    counted = values if weights is None else values[np.asarray(weights) > 0]
+    origin = _origin(counted.min(0), counted.max(0), dtype)
+    return (measured_from(origin, values), origin) if origin.any() else (values, None)
+
+
+def _origin(low: Array, high: Array, dtype: np.dtype) -> Array:
+    origin = (low.clip(min=0) + high.clip(max=0)).astype(_widest_float(low))
+    if low.dtype.kind == "f":  # a column that varies only by rounding should stay constant
+        return origin * (high - low > _blur(low.dtype) * abs(origin))
+    return origin * (abs(origin) > 2.0 ** np.finfo(dtype).nmant)
+
+
+def _blur(dtype: np.dtype) -> float:
+    """The range that rounding alone can give a column, as a fraction of its values."""
+    return 8 * float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+
+
+@compiled
+def _narrow_on_device(values: Array, weights: Array | None, dtype: np.dtype) -> tuple[Array, Array]:
+    counted = values = jax.lax.optimization_barrier(values)  # XLA reorders sums of constants
+    if weights is not None:  # a row without weight stands in as the heaviest
+        counted = jnp.where(weights > 0, values.T, values[weights.argmax()][..., None]).T
+    origin = _origin(counted.min(0), counted.max(0), dtype)
+    return measured_from(origin, values).astype(dtype), origin.astype(dtype)
+
+
+def _pieces(values: np.ndarray, dtype: np.dtype) -> list[Array]:
+    """Three arrays of `dtype` whose sum is `values`."""
+    high = values.astype(dtype)
+    rest = measured_from(high.astype(np.float64), values)
+    middle = rest.astype(dtype)
+    return [high, middle, (rest - middle).astype(dtype)]
+
+
+@compiled
+def _narrow_by_pieces(pieces: list[Any], weights: Any, blur: float) -> tuple[Array, Array]:
+    """Which rows count is not yet known, so the subtraction must wait, and not lose digits."""
+    pieces = jax.lax.optimization_barrier(pieces)  # XLA reorders sums of constants
+    high, counted = pieces[0], (weights > 0).reshape(-1, *[1] * (pieces[0].ndim - 1))
+    nearest = jnp.where(counted, abs(high), np.inf).argmin(0)[None]
+    origins = [jnp.take_along_axis(piece, nearest, 0)[0] for piece in pieces]
+    moved: Any = sum(piece - origin for piece, origin in zip(pieces, origins))
+    varies = jnp.where(counted, abs(moved), 0).max(0) > blur * abs(origins[0])
+    return jnp.where(varies, moved, high), origins[0] * varies
+
+
+def measured_from(origin: Array, values: Any) -> Array:
+    """`values - origin` as floats, with the low digits of integers too long for a float."""
+    dtype = _widest_float(values)
+    if values.dtype.kind not in "iu" or not loses_digits(values, dtype):
+        return values.astype(dtype, copy=False) - origin
+    low = values & LOW_BITS
+    return (values - low).astype(dtype) - origin + low.astype(dtype)
+
+
+def _widest_float(values: Array) -> np.dtype:
+    return np.dtype(np.float64) if isinstance(values, np.ndarray) else jnp.result_type(float)

@@ -1,0 +1,1 @@
+"""NumPy or JAX, blocks of rows, doubled arithmetic, tracing and compiled programs."""

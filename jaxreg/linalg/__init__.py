@@ -1,1 +1,0 @@
-"""The linear algebra under the closed form: passes over rows, factors and refinement."""
