@@ -46,15 +46,20 @@ def as_array(name: str, value: ArrayLike) -> Array:
     """
     if isinstance(value, WithDtypes):
         return value.values
+    if hasattr(value, "todense"):  # NumPy would read a sparse array a cell at a time
+        raise JaxregError(f"{name} is sparse, and must be a dense array; use {name}.todense()")
     try:
         array = value if isinstance(value, jax.Array) else _read(value)
     except jax.errors.TracerArrayConversionError:  # a list of tracers
         array = jnp.asarray(value)
     except (TypeError, ValueError) as error:
         raise JaxregError(f"{name} must be a dense array of numbers: {error}") from error
-    if array.dtype.kind in _NOT_REAL:
+    # Polars would hand over its dates and times as counts of some unit.
+    times = [dtype for dtype in column_dtypes(value) if getattr(dtype, "is_temporal", bool)()]
+    if array.dtype.kind in _NOT_REAL or times:
+        dtype = times[0] if times else array.dtype
         raise JaxregError(
-            f"{name} must hold real numbers, not {array.dtype}; jaxreg.fit encodes text and dates"
+            f"{name} must hold real numbers, not {dtype}; jaxreg.fit encodes text and dates"
         )
     return array
 
@@ -78,6 +83,13 @@ def column_dtypes(value: Any) -> Sequence[Any]:
     if hasattr(value, "dtypes"):
         return list(value.dtypes)
     return getattr(getattr(value, "schema", None), "types", [None])  # an Arrow table
+
+
+def column_names(value: Any) -> list[Any] | None:
+    """Those of a pandas, Polars or Arrow table, and None for anything else."""
+    if not hasattr(value, "columns"):
+        return None
+    return list(getattr(value, "column_names", value.columns))  # Arrow's `columns` are its data
 
 
 def check_indexes(**values: object) -> None:

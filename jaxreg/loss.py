@@ -5,7 +5,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from jaxreg.arrays import Array, ArrayLike, Scalar, as_floats, check_indexes, index_of, matmul
+from jaxreg.arrays import (
+    Array,
+    ArrayLike,
+    Scalar,
+    as_floats,
+    check_indexes,
+    column_names,
+    index_of,
+    matmul,
+)
 from jaxreg.errors import JaxregError
 
 Loss: TypeAlias = Callable[..., Any]  # a function like `rss`; it may leave out `weights`
@@ -50,7 +59,7 @@ def rss_gradient(
     """
     residual, w = _residual_and_weights(params, X, y, weights)
     columns, by_row = as_floats(X=X, y=-2 * w * residual)
-    coef = matmul(columns.reshape(len(by_row), -1).T, by_row)
+    coef = matmul(columns.reshape(by_row.shape[0], -1).T, by_row)
     return Params(by_row.sum(0), coef.reshape(np.shape(params.coef)))
 
 
@@ -77,9 +86,8 @@ def huber(
 def _model_arrays(params: Params, X: Any) -> tuple[Any, Any, Any]:
     """The intercept, the coefficients, and `X` in columns that match them."""
     intercept, coef = params
-    names, terms = getattr(X, "columns", None), index_of(coef)
-    labelled = names is not None and terms is not None
-    if labelled and set(names) == set(terms) and list(names) != list(terms):  # type: ignore[arg-type]
+    names, terms = column_names(X), index_of(coef)
+    if names and terms is not None and set(names) == set(terms) and names != list(terms):
         raise JaxregError("X has its columns in another order than coef's index; use X[coef.index]")
     intercept, coef, X = as_floats(intercept=intercept, coef=coef, X=X)
     X, coef = X[..., None] if X.ndim < 2 else X, coef.reshape(coef.shape or 1)

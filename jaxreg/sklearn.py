@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, as_array, check_indexes, column_dtypes, unmasked
-from jaxreg.engine.inputs.checks import check_choice
+from jaxreg.engine import checks
 from jaxreg.errors import JaxregError, import_extra
 from jaxreg.loss import Params, predict
 from jaxreg.tables.fitting import SOLVERS
@@ -43,7 +43,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        check_choice("solver", self.solver, SOLVERS)
+        checks.check_choice("solver", self.solver, SOLVERS)
         check_indexes(X=X, y=y, sample_weight=sample_weight)
         dtypes = column_dtypes(X)
         X, y = validate_data(self, unmasked(X), unmasked(y), multi_output=True, y_numeric=True)

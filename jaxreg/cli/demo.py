@@ -14,7 +14,7 @@ from rich.table import Column, Table
 import jaxreg
 from jaxreg import Params, Solution
 from jaxreg.cli import demo_figures
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine import Rows
 from jaxreg.plot.offscreen import without_tex
 from jaxreg.tables.comparing import excess_rss
 from jaxreg.tables.files.table import Format

@@ -1,83 +1,79 @@
-"""Move a descent on wide data to the solution that is shortest in the data's own units.
+"""Move a descent on few rows to the solution that is shortest in the data's own units.
 
 Steps along the gradient keep to the shortest solution on the columns that they descend, which are
 standardised. Descending on one common scale instead would crawl whenever the units differ. So the
 coefficients afterwards lose the part that changes no fitted value. That takes a factor of the rows.
 If they are too many for one, the descent is on a common scale after all, and needs no moving.
+
+The closed form needs neither. It factors wide data by their rows, in `closed_form/wide.py`, and
+makes the same choice from a triangle of few rows, in `closed_form/factor.py`.
 """
 
-from typing import Any, NamedTuple
+import jax
 
-from jaxreg.engine.closed_form.standardise import Terms
-from jaxreg.engine.closed_form.wide import fit_wide
-from jaxreg.engine.derivatives.optimum import for_few_rows
-from jaxreg.engine.descent.objective import Objective
-from jaxreg.engine.descent.rules import Rule
-from jaxreg.engine.descent.task import has_a_short_side
-from jaxreg.engine.inputs.boundary import Data
+from jaxreg.engine.closed_form import wide
+from jaxreg.engine.closed_form.centred import centre, rows_with_weight
+from jaxreg.engine.derivatives.wide import for_few_rows, with_derivatives
+from jaxreg.engine.descent.set_up import has_a_short_side
+from jaxreg.engine.inputs.call import Call
+from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics.backend import namespace, replace_if
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.numerics.shapes import Flag, Number
 from jaxreg.engine.numerics.tracing import is_traced, to_numpy
 from jaxreg.engine.solution import Solution, Status
 from jaxreg.loss import Params
 
 
-class AlongGradients(NamedTuple):
-    """Marks a rule whose steps are sums of gradients. Others may choose a solution on purpose."""
-
-    rule: Rule
-
-    def init(self, loss: Objective, params: Any) -> Any:
-        return self.rule.init(loss, params)
-
-    def step(self, loss: Objective, params: Any, state: Any) -> tuple[Any, Any]:
-        return self.rule.step(loss, params, state)
-
-    @property
-    def tracked_gradient(self) -> Any:
-        return getattr(self.rule, "tracked_gradient", None)
-
-
-def shortest_in_own_units(solution: Solution, data: Data, terms: Terms) -> Solution:
+def shortest_in_own_units(solution: Solution, call: Call) -> Solution:
     """For a run from zero on `rss`. With more rows than columns, or a ridge, it changes nothing."""
-    rows = data.rows
-    if not has_a_short_side(rows) or (rows.weights is None and not rows.wide):
+    data = call.data
+    if not has_a_short_side(data) or (data.rows.weights is None and not data.is_wide):
         return solution
-    known = not (is_traced(solution.rank) or is_traced(terms.ridge))
-    if known and not _may_be_one_of_many(to_numpy(solution.rank), rows, to_numpy(terms)):
-        return solution
-    solution = to_numpy(solution) if data.on_host else solution
-    return data.compute(_shorten, solution, rows, terms, data.transformed)
+    if not (is_traced(solution.rank) or is_traced(data.ridge)):
+        rank, ridge = jax.device_get((solution.rank, data.ridge))
+        if not _may_be_one_of_many(rank, ridge, data):
+            return solution
+    solution = to_numpy(solution) if call.on_host else solution
+    return call.jit_unless_numpy(_shorten_run)(solution, data)
 
 
-def shorten(params: Params, axis: int, rows: Rows, terms: Terms) -> Params:
+def shorten(params: Params, axis: int, data: Data) -> Params:
     """The closed form's fit to the same fitted values. `axis` is that of X's columns in `coef`."""
-    xp = namespace(rows.X)
+    xp = namespace(data.rows.X)
     moved = xp.moveaxis(params.coef, axis, 0)
-    coef, no_ridge = moved.reshape(len(moved), -1), xp.zeros_like(terms.ridge)
-    level, new = fit_wide(rows._replace(y=rows.X @ coef), terms._replace(ridge=no_ridge)).params
+    data = data.with_rows(y=data.rows.X @ moved.reshape(len(moved), -1))
+    data = data._replace(ridge=xp.zeros_like(data.ridge))
+
+    few, index = rows_with_weight(data.detached())
+    centred = centre(few)
+    factor = wide.factorise(centred)
+    estimate = wide.solve(centred, factor)
+    fit = wide.refine(few, centred, factor, estimate)
+    rise, coef = with_derivatives(fit, data, centred, factor, estimate, index).params
     return Params(
-        intercept=params.intercept + level.reshape(moved.shape[1:]),
-        coef=xp.moveaxis(new.reshape(moved.shape), 0, axis),
+        intercept=params.intercept + rise.reshape(moved.shape[1:]),
+        coef=xp.moveaxis(coef.reshape(moved.shape), 0, axis),
     )
 
 
-def _shorten(solution: Solution, rows: Rows, terms: Terms, transformed: bool) -> Solution:
-    xp, d = namespace(rows.X), rows.X.shape[1]
-
+def _shorten_run(solution: Solution, data: Data) -> Solution:
     def shortened() -> Solution:
-        params, history = shorten(solution.params, 0, rows, terms), solution.history
-        if transformed:
-            params = for_few_rows((params, solution.rss), rows, terms, where=solution.ok)[0]
+        xp, history = namespace(data.rows.X), solution.history
+        params = shorten(solution.params, 0, data)
+        params, _ = for_few_rows((params, solution.rss), data, where=solution.ok)
         if history is not None:
-            history = history._replace(params=shorten(history.params, 1, rows, terms))
-        drowned = solution.ok & ~xp.isfinite(params.intercept).all()
-        status = xp.where(drowned, Status.NON_FINITE.value, solution.status)
+            history = history._replace(params=shorten(history.params, 1, data))
+        lost_to_scaling = solution.ok & ~xp.isfinite(params.intercept).all()
+        status = xp.where(lost_to_scaling, Status.NON_FINITE.value, solution.status)
         return solution._replace(params=params, history=history, status=status)
 
-    needed = (rows.count() <= d) & _may_be_one_of_many(solution.rank, rows, terms)
+    needed = (
+        data.has_few_rows
+        & _may_be_one_of_many(solution.rank, data.ridge, data)
+        & (data.rows.count() > 0)
+    )
     return replace_if(needed, shortened, solution)
 
 
-def _may_be_one_of_many(rank: Any, rows: Rows, terms: Terms) -> Any:
-    return terms.ridge == 0 if rank is None else rank < rows.X.shape[1] + terms.intercept
+def _may_be_one_of_many(rank: Number, ridge: Number, data: Data) -> Flag:
+    return ridge == 0 if rank is None else rank < len(data.precision) + data.intercept

@@ -3,12 +3,10 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg.arrays import Array
-from jaxreg.engine.closed_form.factor import Fit
-from jaxreg.engine.numerics.backend import namespace
-from jaxreg.errors import JaxregError
 from jaxreg.loss import Params
 
 
@@ -51,18 +49,33 @@ class Solution(NamedTuple):
 
     @property
     def ok(self) -> Any:
+        if isinstance(self.status, jax.Array):  # `== 0` would trip a user's `transfer_guard`
+            return ~self.status.astype(bool)
         return self.status == Status.CONVERGED.value
 
 
-class NotConvergedError(JaxregError):
-    """A descent diverged or ran out of steps. `solution` is where it ended."""
+class RidgePath(NamedTuple):
+    """It is a pytree. If `y` has one dimension, the axis for the targets is left out."""
 
-    solution: Solution
+    ridges: Array
+    params: Params  # with a first axis for the ridges
+    leave_one_out: Array  # the weighted mean square error, for each ridge and target
+    best_ridge: Array  # for each target
+    best: Solution  # each target's fit at its own best ridge
 
 
-def closed_form_solution(fit: Fit, y_ndim: int) -> Solution:
-    xp, (intercept, coef) = namespace(fit.params.coef), fit.params
-    finite = xp.isfinite(intercept + (0 * coef).sum(0)).all()
+class Fit(NamedTuple):
+    """What the closed form finds, with an axis for the targets."""
+
+    params: Params
+    rss: Any
+    rank: Any
+
+
+def as_solution(fit: Fit, y_ndim: int) -> Solution:
+    """With the status that it calls for, and with no axis for the targets if `y` had none."""
+    xp, (intercept, coef) = fit.params.coef.__array_namespace__(), fit.params
+    finite = xp.isfinite(intercept).all() & xp.isfinite(coef).all() & ~xp.isnan(fit.rss)
     status = xp.where(finite, Status.CONVERGED.value, Status.NON_FINITE.value).astype(np.int32)
     params = Params(intercept[0], coef[:, 0]) if y_ndim == 1 else fit.params
     return Solution(params, fit.rss, xp.zeros((), np.int32), status, fit.rank)

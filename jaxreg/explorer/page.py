@@ -12,8 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaxreg.arrays import ArrayLike
-from jaxreg.engine.inputs.checks import name_non_finite
+from jaxreg.arrays import ArrayLike, column_names
+from jaxreg.engine import checks
 from jaxreg.errors import JaxregError
 from jaxreg.explorer.opening import choose_opening, draw_picture
 from jaxreg.plot.style import line_data
@@ -107,7 +107,7 @@ def explore(x: ArrayLike, y: ArrayLike) -> Explorer:
     target = pd.Series(rows.y, name=_name_of(y, default="y"))
     if feature.nunique(dropna=False) < 2:
         raise JaxregError(f"{feature.name!r} must have two different values, or no line is best")
-    name_non_finite(rows)
+    checks.name_non_finite(rows)
     for column in (feature, target):
         if column.any() and not SIZES[0] < column.abs().max() < SIZES[1]:
             raise JaxregError(
@@ -132,7 +132,7 @@ def script() -> str:
 
 
 def _name_of(column: Any, default: str) -> str:
-    name = column.columns[0] if hasattr(column, "columns") else getattr(column, "name", None)
+    name = (column_names(column) or [getattr(column, "name", None)])[0]
     return default if name is None else printable(name)
 
 

@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.arrays import ArrayLike
-from jaxreg.engine.descent.robust import bulk_of
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine import Rows, robust_scale
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
@@ -67,7 +66,7 @@ def _bowl(loss: Loss, rows: Rows) -> Bowl:
         name="loss",
         bottom=bottom,
         height=lambda points: losses(loss, rows, points),
-        y_spread=float(bulk_of(rows).spread[0]),
+        y_spread=float(robust_scale(rows).spread[0]),
         found=bool(best.ok),
         resolution=150,
         lowest_level=2e-3,  # a bowl with straight sides rises sooner

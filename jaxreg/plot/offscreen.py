@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 
-def new_figure(size: tuple[float, float] = (6.4, 4.4)) -> Figure:
+def new_figure(size: tuple[float, float] = (6.4, 4.4)) -> Any:
     """Without pyplot, so that no backend is loaded and no window opens."""
     return Figure(size, layout="constrained")
 

@@ -6,10 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, as_array
-from jaxreg.engine.inputs.user_loss import call_loss
-from jaxreg.engine.numerics.frame import length
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import compiled, in_float64
+from jaxreg.engine import Rows, as_it_is_now, call_loss, compiled, in_float64, length
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, Params
 from jaxreg.solvers import History, Solution, Status
@@ -64,11 +61,11 @@ def as_numpy(name: str, values: ArrayLike) -> np.ndarray:
 
 
 def losses(loss: Loss, rows: Rows, iterates: np.ndarray) -> np.ndarray:
-    return np.asarray(in_float64(_measure, loss, rows, iterates, gradient=False))
+    return np.asarray(in_float64(_measure, as_it_is_now(loss), rows, iterates, gradient=False))
 
 
 def gradient_norms(loss: Loss, rows: Rows, iterates: np.ndarray) -> np.ndarray:
-    return np.asarray(in_float64(_measure, loss, rows, iterates, gradient=True))
+    return np.asarray(in_float64(_measure, as_it_is_now(loss), rows, iterates, gradient=True))
 
 
 @compiled

@@ -8,9 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.inputs.checks import numpy_rows
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import in_float64
+from jaxreg.engine import Rows, checks, in_float64
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, rss
 from jaxreg.plot import style
@@ -47,7 +45,7 @@ def convergence(
     another loss, give `X` and `y`. `predicted` holds curves from `jaxreg.theory` to lay over the
     runs of the same labels.
     """
-    rows = None if X is None or y is None else numpy_rows(X, y, weights)
+    rows = None if X is None or y is None else checks.numpy_rows(X, y, weights)
     paths = {name: path_of(run) for name, run in runs.items()}
     curves = {name: _curve(run, paths[name], rows, loss, minimum) for name, run in runs.items()}
     top = HEADROOM * max(curve[0] for curve in curves.values())
@@ -115,7 +113,7 @@ def step_size_sweep(
     ax: Axes | None = None,
 ) -> Axes:
     """Where gradient descent is after `steps`, for many step sizes in one `vmap`."""
-    ax, (X, y, _) = style.axes_or_new(ax), numpy_rows(X, y, None)
+    ax, (X, y, _) = style.axes_or_new(ax), checks.numpy_rows(X, y, None)
     theory, minimum = analyse(X, y, scale=scale), least_squares(X, y).rss
     sizes = (
         theory.max_step * np.linspace(0.03, 1.2, 40)

@@ -12,8 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from jaxreg.arrays import ArrayLike
-from jaxreg.engine.inputs.checks import numpy_rows
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine import Rows, checks
 from jaxreg.errors import JaxregError
 from jaxreg.tables.names import printable
 
@@ -54,7 +53,7 @@ def coloured(named: Mapping[str, Any] | None) -> Iterator[tuple[str, Any, str]]:
 
 def line_data(x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Rows:
     """The data of a plot that shows one feature and one target."""
-    rows = numpy_rows(x, y, weights)
+    rows = checks.numpy_rows(x, y, weights)
     for name, array in (("x", rows.X), ("y", rows.y)):
         if array.size != len(array):
             raise JaxregError(f"this plot takes one column for {name}, not shape {array.shape}")

@@ -7,13 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.descent import messages
 from jaxreg.engine.descent.history import HistoryOption
-from jaxreg.engine.descent.objective import Objective
-from jaxreg.engine.numerics.backend import replace_if
-from jaxreg.engine.numerics.frame import length, reciprocal
-from jaxreg.engine.shortest import AlongGradients
-from jaxreg.engine.solution import NotConvergedError, Solution
+from jaxreg.engine.descent.problem import Objective
+from jaxreg.engine.numerics.backend import length, reciprocal, replace_if
+from jaxreg.engine.run import Failure
+from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, Params, rss
 from jaxreg.solvers.minimise import minimise
@@ -77,31 +75,34 @@ def conjugate_gradient(
             "conjugate_gradient takes only the loss rss, since its steps rely on a constant "
             "Hessian; for another loss use gradient_descent, or optax_descent with optax.lbfgs()"
         )
-    try:
-        return minimise(
-            AlongGradients(WithRestarts(ConjugateGradient())),
-            X,
-            y,
-            scale=scale,
-            atol=atol,
-            rtol=rtol,
-            max_steps=max_steps,
-            init=init,
-            history=history,
-            weights=weights,
-            ridge=ridge,
-            intercept=intercept,
-            throw=throw,
-        )
-    except NotConvergedError as error:
+
+    def advice(failure: Failure) -> str:
         remedy = "add a ridge, compute in float64, or use least_squares"
         remedy = remedy if scale else "set scale=True, or use least_squares"
-        raise messages.not_converged(
-            error.solution,
-            diverged="conjugate gradients diverged at step {steps}; " + remedy,
-            out_of_steps=f"conjugate gradients had not converged after max_steps={max_steps}; "
-            f"raise max_steps, {remedy}",
-        ) from None
+        if failure.diverged:
+            return f"conjugate gradients diverged at step {failure.steps}; {remedy}"
+        return (
+            f"conjugate gradients had not converged after max_steps={max_steps}; "
+            f"raise max_steps, {remedy}"
+        )
+
+    return minimise(
+        WithRestarts(ConjugateGradient()),
+        X,
+        y,
+        scale=scale,
+        atol=atol,
+        rtol=rtol,
+        max_steps=max_steps,
+        init=init,
+        history=history,
+        weights=weights,
+        ridge=ridge,
+        intercept=intercept,
+        throw=throw,
+        shortest=True,
+        advice=advice,
+    )
 
 
 DRIFT = 1000  # roundings of the first gradient, which the updates to it are sure to stay within

@@ -7,14 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.descent import messages
 from jaxreg.engine.descent.history import HistoryOption
-from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.descent.problem import Objective
 from jaxreg.engine.descent.rules import Rule
-from jaxreg.engine.inputs.checks import as_number, as_rows
-from jaxreg.engine.numerics.frame import length, reciprocal
-from jaxreg.engine.shortest import AlongGradients
-from jaxreg.engine.solution import NotConvergedError, Solution
+from jaxreg.engine.inputs.checks import as_number
+from jaxreg.engine.numerics.backend import length, reciprocal
+from jaxreg.engine.run import Failure
+from jaxreg.engine.solution import Solution
 from jaxreg.loss import Loss, Params, rss
 from jaxreg.solvers.minimise import minimise
 
@@ -70,44 +69,44 @@ def gradient_descent(
     else:
         rule = WithAdaptiveStep(momentum)
 
-    try:
-        return minimise(
-            AlongGradients(rule),
-            X,
-            y,
-            scale=scale,
-            atol=atol,
-            rtol=rtol,
-            max_steps=max_steps,
-            init=init,
-            loss=loss,
-            history=history,
-            weights=weights,
-            ridge=ridge,
-            intercept=intercept,
-            throw=throw,
-        )
-    except NotConvergedError as error:
+    def advice(failure: Failure) -> str:
         if step_size is not None and loss is rss:
-            messages.check_stable(
-                as_rows(X, y, weights),
-                step_size,
-                momentum,
-                ridge=as_number("ridge", ridge),
-                intercept=intercept,
-                scale=scale,
-                from_zero=init is None,
-            )
+            size, carried = (float(jax.lax.stop_gradient(a)) for a in (step_size, momentum))
+            # Gradient descent on the RSS diverges at steps over `2 * (1 + momentum) / curvature`.
+            if size * (curvature := failure.largest_curvature()) > 2 * (1 + carried):
+                return (
+                    f"gradient descent diverges: step_size {size:.3g} is above this problem's "
+                    f"limit of {2 * (1 + carried) / curvature:.3g}; lower it or leave it unset"
+                )
+        if failure.diverged:
+            return f"gradient descent diverged at step {failure.steps}; lower step_size or momentum"
         remedy = "add momentum" if scale else "set scale=True"
         otherwise = "give an init, and a loss with no kinks"
         if loss is rss:
             otherwise = "use conjugate_gradient or least_squares"
-        raise messages.not_converged(
-            error.solution,
-            diverged="gradient descent diverged at step {steps}; lower step_size or momentum",
-            out_of_steps=f"gradient descent had not converged after max_steps={max_steps}; "
-            f"raise max_steps, {remedy}, or {otherwise}",
-        ) from None
+        return (
+            f"gradient descent had not converged after max_steps={max_steps}; "
+            f"raise max_steps, {remedy}, or {otherwise}"
+        )
+
+    return minimise(
+        rule,
+        X,
+        y,
+        scale=scale,
+        atol=atol,
+        rtol=rtol,
+        max_steps=max_steps,
+        init=init,
+        loss=loss,
+        history=history,
+        weights=weights,
+        ridge=ridge,
+        intercept=intercept,
+        throw=throw,
+        shortest=True,
+        advice=advice,
+    )
 
 
 class WithSafeStep(NamedTuple):
@@ -141,7 +140,10 @@ class WithAdaptiveStep(NamedTuple):
 
     That is Malitsky and Mishchenko's step (2020), which is for plain descent. With momentum, a
     step that grows also speeds up the past gradients. Holding its growth under `1 / momentum`
-    lets that add less energy than the velocity's decay takes away.
+    lets that add less energy than the velocity's decay takes away. As the last step moved `params`
+    by `last_step_size * |velocity|`, the new step is the last one over
+
+        shrink = max(2 * last_step_size * curvature, 1 / sqrt(1 + last_growth), momentum)
     """
 
     momentum: Scalar

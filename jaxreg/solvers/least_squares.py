@@ -1,18 +1,19 @@
-"""The closed form: centre, scale, factor, solve, refine."""
+"""The closed form: set the gradient of the RSS to zero, and solve that linear equation.
+
+Each function here does so in four steps, for data of its own shape.
+"""
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.closed_form.factor import Factor
-from jaxreg.engine.closed_form.factorise import factorise
-from jaxreg.engine.closed_form.refine import refine
-from jaxreg.engine.closed_form.standardise import Terms
-from jaxreg.engine.closed_form.wide import fit_wide
-from jaxreg.engine.derivatives.optimum import with_closed_form_derivatives
-from jaxreg.engine.inputs.boundary import admit
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import without_derivatives
-from jaxreg.engine.solution import Solution, closed_form_solution
-
-SMALL = 2**18  # cells times targets; refining one problem of this size takes no time
+from jaxreg.engine.closed_form import wide
+from jaxreg.engine.closed_form.centred import centre
+from jaxreg.engine.closed_form.factor import factorise
+from jaxreg.engine.closed_form.refine import refine, solve
+from jaxreg.engine.closed_form.standardise import standardise
+from jaxreg.engine.derivatives import optimum as tall_derivatives
+from jaxreg.engine.derivatives import wide as wide_derivatives
+from jaxreg.engine.inputs.call import prepare
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.solution import Fit, Solution, as_solution
 
 
 def least_squares(
@@ -33,23 +34,40 @@ def least_squares(
     >>> print(line.intercept, line.coef)
     1.0 [2.]
     """
-    data = admit(X, y, weights, recentre=intercept)
-    terms = data.terms(ridge, intercept)
-    solution = data.compute(solve, data.rows, terms, data.transformed)
-    return data.deliver(solution, options=terms.ridge, throw=throw)
+    call = prepare(X, y, weights=weights, ridge=ridge, intercept=intercept)
+    # For JAX arrays this is `jax.jit(closed_form)`. NumPy runs the same code with no compiling.
+    solution = call.jit_unless_numpy(closed_form)(call.data)
+    return call.result(solution, throw=throw)
 
 
-def solve(rows: Rows, terms: Terms, transformed: bool, factor: Factor | None = None) -> Solution:
-    """Factor the shorter side. A caller that has the columns' `factor` already can pass it."""
-    columns = rows.with_y_in_columns()
-    # Under `vmap` there may be thousands of small problems, so only those in need are refined.
-    always_refine = not transformed and columns.X.shape[1] * columns.y.size <= SMALL
-    if columns.wide:
-        fit = fit_wide(columns, terms, always_refine=always_refine)
-    else:
-        still_rows, still_terms = without_derivatives((columns, terms))
-        factor = factor or factorise(still_rows, still_terms)  # centre, scale, factor, solve
-        fit = refine(still_rows, factor, still_terms.ridge, always=always_refine)
-        if transformed:  # from the optimum's own equation, and not through the algebra
-            fit = with_closed_form_derivatives(fit, columns, terms, factor)
-    return closed_form_solution(fit, rows.y.ndim)
+def closed_form(data: Data) -> Solution:
+    """Solve for whichever are fewer: the columns' slopes, or one number for each row."""
+    fit = by_rows(data) if data.is_wide else by_columns(data)
+    return as_solution(fit, data.rows.y.ndim)
+
+
+def by_columns(data: Data) -> Fit:
+    """The gradient is zero where `(Z.T @ Z + P) @ slopes = Z.T @ y`: the normal equations.
+
+    `slopes` are `coef * scale`, so the ridge on `coef` is the diagonal `P = ridge / scale**2`.
+    """
+    fixed = data.detached()  # derivatives come from that equation, and not through the algebra
+
+    correlations = standardise(fixed)  # Z = (X - mean) / scale, with Z.T @ Z and Z.T @ y
+    factor = factorise(fixed, correlations)  # R.T @ R = Z.T @ Z + P, with R a triangle
+    estimate = solve(factor)  # slopes = inverse(R) @ inverse(R).T @ Z.T @ y
+    fit = refine(fixed, factor, estimate)  # solve again, for the gradient that rounding left
+
+    return tall_derivatives.with_derivatives(fit, data, factor)
+
+
+def by_rows(data: Data) -> Fit:
+    """The slopes are a sum of rows, `Z.T @ dual`, where `(Z @ Z.T + ridge) @ dual = y`."""
+    fixed = data.detached()
+
+    centred = centre(fixed)  # Z = X - mean
+    factor = wide.factorise(centred)  # R.T @ R = Z @ Z.T + ridge
+    estimate = wide.solve(centred, factor)  # dual = inverse(R) @ inverse(R).T @ y
+    fit = wide.refine(fixed, centred, factor, estimate)  # solve again, for what rounding left
+
+    return wide_derivatives.with_derivatives(fit, data, centred, factor, estimate)

@@ -2,35 +2,30 @@
 
 Written for Python, it would be:
 
-    state = rule.init(loss, params)
-    while not stop(jax.grad(loss)(params)):
+    state = rule.init(loss, theta)
+    while not stop(jax.grad(loss)(theta)):
         for batch in batches:
-            params, state = rule.step(loss_on(batch), params, state)
+            theta, state = rule.step(loss_on(batch), theta, state)
 
-`Loop` is that, in a form that JAX compiles. `loss` is `rss` from `jaxreg/loss.py`, with the data
-filled in. What this file takes from `engine/` can be left unread.
+`Loop` is that, in a form that JAX compiles. `theta` holds the intercept and the coefficients in one
+array. `loss` is an `Objective`, which calls `rss` of `jaxreg/loss.py` with the data filled in. All
+else that this file takes from `engine/` can be left unread.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.derivatives.descent import run_transformed
-from jaxreg.engine.descent import messages
-from jaxreg.engine.descent.batches import Batches, choose_batches
-from jaxreg.engine.descent.drive import run_in_stretches
-from jaxreg.engine.descent.history import HistoryOption, Log, as_option
-from jaxreg.engine.descent.objective import Objective
-from jaxreg.engine.descent.problem import Batch, Problem
-from jaxreg.engine.descent.rules import CheckedRule, Rule, checked
-from jaxreg.engine.descent.stopping import FULL_BATCH_RTOL, Run, Stop, choose_stop
-from jaxreg.engine.descent.task import can_pad, is_centred, set_task
-from jaxreg.engine.inputs.boundary import admit
-from jaxreg.engine.inputs.checks import as_count
-from jaxreg.engine.numerics.tracing import any_member, is_traced, without_derivatives
-from jaxreg.engine.shortest import AlongGradients, shortest_in_own_units
+from jaxreg.engine.descent.batches import Batches
+from jaxreg.engine.descent.history import HistoryOption, Log
+from jaxreg.engine.descent.problem import Objective, Problem
+from jaxreg.engine.descent.rules import CheckedRule, Rule
+from jaxreg.engine.descent.stopping import Run, Stop
+from jaxreg.engine.inputs.call import prepare
+from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.tracing import any_member, without_derivatives
+from jaxreg.engine.run import Advice, Failure, plan, run_to_the_end
 from jaxreg.engine.solution import Solution
 from jaxreg.loss import Loss, Params, rss
 
@@ -46,7 +41,7 @@ class Loop(NamedTuple):
 
         `log` keeps any history. When it is full, the engine lets Python run, and calls again.
         """
-        loss = Objective.of_all_rows(problem)
+        loss = Objective(problem)
 
         def goes_on(carry: tuple[Run, Log]) -> jax.Array:
             run, log = carry
@@ -54,7 +49,7 @@ class Loop(NamedTuple):
 
         def turn(carry: tuple[Run, Log]) -> tuple[Run, Log]:
             run, log = carry
-            gradient = self.rule.gradient(loss, run.params, run.state)  # `jax.grad(loss)(params)`
+            gradient = self.rule.gradient(loss, run.theta, run.state)  # `jax.grad(loss)(theta)`
             run = self.stop.judge(problem, run, gradient)
             run = self.batches.unless_ended(run, lambda run: self.one_pass(problem, run))
             return without_derivatives((run, log.add(run)))  # the engine supplies those
@@ -64,15 +59,26 @@ class Loop(NamedTuple):
     def one_pass(self, problem: Problem, run: Run) -> Run:
         """One step of the rule on each batch. Without minibatches, that is one on all the rows."""
 
-        def step(carry: tuple[jax.Array, Any], batch: Batch) -> tuple[Any, jax.Array | None]:
-            params, state = carry
-            params, state = self.rule.step(Objective(problem, batch), params, state)
-            return (params, state), params if self.history == "steps" else None
+        def step(carry: tuple[jax.Array, Any], batch: Rows, share: Scalar) -> tuple[Any, Any]:
+            theta, state = self.rule.step(Objective(problem, batch, share), *carry)
+            return (theta, state), theta if self.history == "steps" else None
 
-        (params, state), visited = self.batches.sweep(
-            step, (run.params, run.state), problem.rows, run.passes
+        (theta, state), visited = self.batches.sweep(
+            step, (run.theta, run.state), problem.data.rows, run.passes
         )
-        return run._replace(params=params, state=state, passes=run.passes + 1, visited=visited)
+        return run._replace(theta=theta, state=state, passes=run.passes + 1, visited=visited)
+
+
+def general_advice(failure: Failure) -> str:
+    if failure.diverged:
+        return (
+            f"the rule diverged at step {failure.steps}; lower its step size, "
+            "or look for a division by zero"
+        )
+    return (
+        f"the rule had not converged after max_steps={failure.steps}; "
+        "raise max_steps or rtol, or change its step size"
+    )
 
 
 def minimise(
@@ -94,6 +100,8 @@ def minimise(
     ridge: Scalar = 0.0,
     intercept: bool = True,
     throw: bool = True,
+    shortest: bool = False,
+    advice: Advice = general_advice,
 ) -> Solution:
     """Minimise `loss + ridge * |coef|**2` by an update rule of your own.
 
@@ -102,6 +110,9 @@ def minimise(
 
     On the full batch the run stops as `gradient_descent` does. With a `batch_size` and a `key` it
     stops as `sgd` does, and `max_steps` is rounded up to whole passes.
+
+    `shortest` is for a rule whose steps are sums of gradients: of many solutions, it then gives
+    the one that `least_squares` does. `advice` words the error if the run fails.
 
     >>> class Plain(NamedTuple):
     ...     step_size: float
@@ -114,40 +125,29 @@ def minimise(
     >>> minimise(Plain(0.1), [0, 1, 2], [1, 3, 5]).coef.round(6)
     array([2.])
     """
-    data = admit(X, y, weights, recentre=intercept and is_centred(loss, scale), limited=False)
-    history, checked_rule = as_option(history), checked(rule)
-    tracked = checked_rule.tracks_gradient
-    padded = can_pad(data, loss) and (batch_size is None or history != "steps")
-    batches = choose_batches(
-        len(data.rows.X), batch_size, key, sampling, padded=padded, shares_gradient=not tracked
+    centred = bool(scale) and loss is rss
+    call = prepare(
+        X, y, weights=weights, ridge=ridge, intercept=intercept, may_shift=centred, any_size=True
     )
-    stop = choose_stop(
+    parts = plan(
+        call,
+        rule,
+        loss=loss,
+        key=key,
+        batch_size=batch_size,
+        sampling=sampling,
         atol=atol,
         rtol=rtol,
-        default_rtol=getattr(rule, "default_rtol", FULL_BATCH_RTOL),
-        max_passes=math.ceil(as_count("max_steps", max_steps, least=0) / int(batches.per_pass)),
-        minibatches=batch_size is not None,
-        estimates=tracked,
+        max_steps=max_steps,
+        history=history,
     )
-    loop = data.cast(Loop(checked_rule, batches, stop, history))
-    init, terms = data.start(init), data.terms(ridge, intercept)
-    shortest = isinstance(rule, AlongGradients) and is_centred(loss, scale) and init is None
-    task = set_task(data, terms, loss=loss, scale=scale, shortest=shortest, padded=padded)
-
-    if data.transformed:
-        solution = run_transformed(loop, task, data, init, throw=bool(throw))
-    else:
-        solution = run_in_stretches(loop, task, data, init)
-    if shortest:
-        solution = shortest_in_own_units(solution, data, terms)
-
-    solution = data.deliver(solution, options=(loop, terms.ridge), throw=throw)
-    if throw and not is_traced(solution.status) and not solution.ok:
-        raise messages.not_converged(
-            solution,
-            diverged="the rule diverged at step {steps}; lower its step size, "
-            "or look for a division by zero",
-            out_of_steps=f"the rule had not converged after max_steps={max_steps}; "
-            "raise max_steps or rtol, or change its step size",
-        )
-    return solution
+    return run_to_the_end(
+        Loop(*parts),
+        call,
+        loss=loss,
+        scale=scale,
+        init=init,
+        shortest=shortest,
+        advice=advice,
+        throw=throw,
+    )

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.descent import messages
 from jaxreg.engine.descent.history import HistoryOption
-from jaxreg.engine.descent.objective import Objective
-from jaxreg.engine.solution import NotConvergedError, Solution
+from jaxreg.engine.descent.problem import Objective
+from jaxreg.engine.run import Failure
+from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError, import_extra
 from jaxreg.loss import Loss, Params, rss
 from jaxreg.solvers.minimise import minimise
@@ -77,34 +77,36 @@ def optax_descent(
     import_extra("optax", "optax")
     if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise JaxregError("the third argument must be an optax optimizer, such as optax.adam(0.1)")
-    try:
-        return minimise(
-            Optax(optimizer),
-            X,
-            y,
-            key=key,
-            batch_size=batch_size,
-            sampling=sampling,
-            scale=scale,
-            atol=atol,
-            rtol=rtol,
-            max_steps=max_steps,
-            init=init,
-            loss=loss,
-            history=history,
-            weights=weights,
-            ridge=ridge,
-            intercept=intercept,
-            throw=throw,
-        )
-    except NotConvergedError as error:
-        raise messages.not_converged(
-            error.solution,
-            diverged="the optimizer diverged at step {steps}; lower its learning rate",
-            out_of_steps=f"the optimizer had not converged after max_steps={max_steps}; "
-            "raise max_steps or rtol, or give it a learning rate that decays. One with weight "
-            "decay, a mask or a constraint ends elsewhere: run it with rtol=0, throw=False",
-        ) from None
+    return minimise(
+        Optax(optimizer),
+        X,
+        y,
+        key=key,
+        batch_size=batch_size,
+        sampling=sampling,
+        scale=scale,
+        atol=atol,
+        rtol=rtol,
+        max_steps=max_steps,
+        init=init,
+        loss=loss,
+        history=history,
+        weights=weights,
+        ridge=ridge,
+        intercept=intercept,
+        throw=throw,
+        advice=_advice,
+    )
+
+
+def _advice(failure: Failure) -> str:
+    if failure.diverged:
+        return f"the optimizer diverged at step {failure.steps}; lower its learning rate"
+    return (
+        f"the optimizer had not converged after max_steps={failure.steps}; "
+        "raise max_steps or rtol, or give it a learning rate that decays. One with weight "
+        "decay, a mask or a constraint ends elsewhere: run it with rtol=0, throw=False"
+    )
 
 
 def _split(params: Array) -> Params:

@@ -1,33 +1,24 @@
-"""Many ridges from one factorisation, and the one that predicts best."""
+"""Many ridges from one factorisation, and the one that predicts best.
 
-from typing import Any, NamedTuple
+With `U @ s @ V.T` the SVD of the centred X, each ridge costs only a division:
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+    coef     = V @ (s / (s**2 + ridge) * (U.T @ y))
+    leverage = 1 / n + U**2 @ (s**2 / (s**2 + ridge))
+
+A row's error when it is left out is its residual over `1 - leverage`, so nothing is fitted again.
+"""
 
 from jaxreg.arrays import Array, ArrayLike
-from jaxreg.engine.closed_form.factor import Fit
-from jaxreg.engine.closed_form.standardise import Terms
-from jaxreg.engine.derivatives.path import Fits, fit_path
-from jaxreg.engine.inputs.boundary import admit
-from jaxreg.engine.inputs.checks import as_ridges
-from jaxreg.engine.numerics.backend import namespace, replace_if
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import compiled, is_traced
-from jaxreg.engine.solution import Solution, closed_form_solution
-from jaxreg.loss import Params
-from jaxreg.solvers.least_squares import solve
-
-
-class RidgePath(NamedTuple):
-    """It is a pytree. If `y` has one dimension, the axis for the targets is left out."""
-
-    ridges: Array
-    params: Params  # with a first axis for the ridges
-    leave_one_out: Array  # the weighted mean square error, for each ridge and target
-    best_ridge: Array  # for each target
-    best: Solution  # each target's fit at its own best ridge
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.path import (
+    fit_every_ridge,
+    path_result,
+    prepare_path,
+    refit_where_not_unique,
+    with_the_best,
+)
+from jaxreg.engine.solution import RidgePath
+from jaxreg.solvers.least_squares import closed_form
 
 
 def ridge_path(
@@ -45,48 +36,13 @@ def ridge_path(
     >>> print(path.best_ridge, path.leave_one_out.round(2))
     0.1 [1.36 1.58 2.05]
     """
-    data = admit(X, y, weights, recentre=intercept)
-    ridges = data.cast(as_ridges(ridges))
-    path = data.compute(_path, data.rows, data.terms(0.0, intercept), ridges, data.transformed)
-    best = data.deliver(path.best, options=ridges, throw=throw)
-    path = path._replace(params=data.as_given(path.params), best=best)
-    return _nan_if_failed(path) if is_traced(best.status) else path
+    call, ridges, may_be_zero = prepare_path(X, y, ridges, weights=weights, intercept=intercept)
+    path = call.jit_unless_numpy(_path)(call.data, ridges, may_be_zero)
+    return path_result(path, call, throw=throw)
 
 
-def _path(rows: Rows, terms: Terms, ridges: Any, transformed: bool) -> RidgePath:
-    columns, xp = rows.with_y_in_columns(), namespace(ridges)
-    fits = fit_path(columns, terms, ridges)
-    if not rows.wide:
-        fits = _choose_as_least_squares_does(fits, columns, terms, transformed)
-
-    chosen = xp.where(xp.isnan(fits.leave_one_out), np.inf, fits.leave_one_out).argmin(0)
-    each = (chosen, np.arange(len(chosen)))
-    params = Params(fits.params.intercept[each], fits.params.coef.swapaxes(1, 2)[each].T)
-    best = Fit(params, fits.rss[each].sum(), fits.rank[chosen].min())
-
-    outputs = (fits.params, fits.leave_one_out, ridges[chosen])
-    if rows.y.ndim == 1:
-        outputs = jax.tree.map(lambda a: a[..., 0], outputs)
-    return RidgePath(ridges, *outputs, closed_form_solution(best, rows.y.ndim))
-
-
-def _choose_as_least_squares_does(fits: Fits, rows: Rows, terms: Terms, transformed: bool) -> Fits:
-    """Where no ridge holds collinear columns: the shortest solution on standardised columns."""
-    xp, not_unique = namespace(rows.X), fits.rank < rows.X.shape[1] + terms.intercept
-
-    def shortest() -> Params:
-        intercept, coef = solve(rows, terms, transformed).params
-        return Params(
-            xp.where(not_unique[:, None], intercept, fits.params.intercept),
-            xp.where(not_unique[:, None, None], coef, fits.params.coef),
-        )
-
-    return fits._replace(params=replace_if(not_unique.any(), shortest, fits.params))
-
-
-@compiled
-def _nan_if_failed(path: RidgePath) -> RidgePath:
-    """Under a transform nothing can raise, so the path turns NaN when its best fit has."""
-    poison = jnp.where(jnp.isnan(path.best.rss), np.nan, 1.0)
-    params, errors, ridge = jax.tree.map(lambda a: a * poison, path[1:-1])
-    return path._replace(params=params, leave_one_out=errors, best_ridge=ridge)
+def _path(data: Data, ridges: Array, may_be_zero: bool) -> RidgePath:
+    fits = fit_every_ridge(data, ridges, may_be_zero)  # the formulas above
+    # Where a ridge is too small to part collinear columns, choose as `least_squares` does.
+    fits = refit_where_not_unique(fits, data, ridges, closed_form)
+    return with_the_best(fits, data, ridges)

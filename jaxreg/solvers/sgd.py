@@ -9,13 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg.arrays import ArrayLike, Scalar, WithDtypes, column_dtypes
-from jaxreg.engine.descent import messages
 from jaxreg.engine.descent.history import HistoryOption
-from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.descent.problem import Objective
 from jaxreg.engine.descent.rules import Rule
 from jaxreg.engine.inputs.checks import as_count, as_number, as_rows
-from jaxreg.engine.shortest import AlongGradients
-from jaxreg.engine.solution import NotConvergedError, Solution
+from jaxreg.engine.run import Failure
+from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, Params, rss
 from jaxreg.solvers.minimise import minimise
@@ -92,26 +91,9 @@ def sgd(
     elif burn_in is not None:
         raise JaxregError("burn_in applies to the average; leave it unset, or set average=True")
 
-    try:
-        return minimise(
-            AlongGradients(rule),
-            X,
-            given.y,
-            key=key,
-            batch_size=batch_size,
-            sampling=sampling,
-            scale=scale,
-            rtol=rtol,
-            max_steps=as_count("max_passes", max_passes, least=0) * math.ceil(n / batch_size),
-            init=init,
-            loss=loss,
-            history=history,
-            weights=given.weights,
-            ridge=ridge,
-            intercept=intercept,
-            throw=throw,
-        )
-    except NotConvergedError as error:
+    def advice(failure: Failure) -> str:
+        if failure.diverged:
+            return f"SGD diverged in pass {failure.passes}; lower step_size or leave it unset"
         if not scale:
             remedy = "set scale=True"
         elif step_size is not None or not average:
@@ -120,12 +102,31 @@ def sgd(
             remedy = "use least_squares"
         else:
             remedy = "check that the loss is a sum over rows, and not a mean"
-        raise messages.not_converged(
-            error.solution,
-            diverged="SGD diverged in pass {passes}; lower step_size or leave it unset",
-            out_of_steps="SGD was not yet within rtol of the minimum after max_passes={passes}; "
-            f"raise either, or {remedy}",
-        ) from None
+        return (
+            f"SGD was not yet within rtol of the minimum after max_passes={failure.passes}; "
+            f"raise either, or {remedy}"
+        )
+
+    return minimise(
+        rule,
+        X,
+        given.y,
+        key=key,
+        batch_size=batch_size,
+        sampling=sampling,
+        scale=scale,
+        rtol=rtol,
+        max_steps=as_count("max_passes", max_passes, least=0) * math.ceil(n / batch_size),
+        init=init,
+        loss=loss,
+        history=history,
+        weights=given.weights,
+        ridge=ridge,
+        intercept=intercept,
+        throw=throw,
+        shortest=True,
+        advice=advice,
+    )
 
 
 def default_max_passes(n_rows: int) -> int:

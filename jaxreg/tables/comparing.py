@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine import Rows
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution

@@ -9,19 +9,18 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxreg.engine.closed_form.chunks import fit_chunks
-from jaxreg.engine.closed_form.factor import Factor
-from jaxreg.engine.closed_form.factorise import factorise
-from jaxreg.engine.closed_form.standardise import Terms
-from jaxreg.engine.inputs.boundary import admit
-from jaxreg.engine.inputs.checks import check_choice
-from jaxreg.engine.inputs.precision import column_precision
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import for_numpy_input
+from jaxreg.engine import (
+    Factor,
+    Rows,
+    accurate_factor,
+    checks,
+    column_precision,
+    fit_chunks,
+    for_numpy_input,
+)
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params
 from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least_squares, sgd
-from jaxreg.solvers.least_squares import solve as closed_form
 from jaxreg.tables.columns import Roles, open_columns
 from jaxreg.tables.design import Design
 from jaxreg.tables.files.table import Format
@@ -70,8 +69,8 @@ def fit(
     {'x': 2.0}
     """
     errors = {name.lower(): name for name in ERRORS}.get(str(errors).lower(), errors)
-    check_choice("solver", solver, SOLVERS)
-    check_choice("errors", errors, ERRORS)
+    checks.check_choice("solver", solver, SOLVERS)
+    checks.check_choice("errors", errors, ERRORS)
     if cluster is not None and errors not in ("classical", "HC1"):
         raise JaxregError(f"clustered errors are robust already, and cannot also be {errors}")
     form, options = split_options(options, solver)
@@ -136,17 +135,16 @@ def _model(matrix: Matrix, solver: str, inference: Inference) -> Model:
 
 def _without_the_stand_in(solution: Solution, factor: Factor) -> tuple[Solution, Factor]:
     """Take away the column of zeros with which `y ~ 1` was fitted."""
-    old = factor.survey
-    none: Any = np.zeros(0)
-    survey = old._replace(
-        origin=old.origin[1:],
-        offset=old.offset[1:],
-        spread=old.spread[1:],
-        noise=none,
-        frame=old.frame._replace(x_mean=none, x_gain=none),
+    old, none = factor.moments, np.zeros((0, 0))
+    moments = old._replace(
+        mean=old.mean[1:],
+        mean_remainder=old.mean_remainder[1:],
+        std=old.std[1:],
+        inverse_scale=old.inverse_scale[1:],
+        rounding=old.rounding[1:],
     )
-    factor = factor._replace(survey=survey, basis=np.zeros((0, 0)), whiten=np.zeros((0, 0)))
-    return solution._replace(params=Params(solution.intercept, none)), factor
+    factor = factor._replace(moments=moments, basis=none, inverse_root=none)
+    return solution._replace(params=Params(solution.intercept, np.zeros(0))), factor
 
 
 def solve(solver: str, rows: Rows, **options: Any) -> Solution:
@@ -161,20 +159,15 @@ def _solve_and_factor(
     solver: str, rows: Rows, ridge: float, intercept: bool, options: dict[str, Any]
 ) -> tuple[Solution, Factor]:
     """Standard errors need an accurate factor, and the closed form shares it."""
-    data = admit(*rows, recentre=False)
-    terms = data.terms(ridge, intercept)
     if solver != "least_squares":
         solution = solve(solver, rows, ridge=ridge, intercept=intercept, **options)
-        factor = data.compute(_accurate_factor, data.rows, terms)
+        factor, _ = accurate_factor(rows, ridge=ridge, intercept=intercept)
         return solution._replace(rank=factor.rank), factor
-    with progress_bar("Running least_squares", data.rows.X.size > 10**6):
-        factor = data.compute(_accurate_factor, data.rows, terms)
-        solution = data.compute(closed_form, data.rows, terms, False, factor)
-    return data.deliver(solution, options=None, throw=True), factor
-
-
-def _accurate_factor(rows: Rows, terms: Terms) -> Factor:
-    return factorise(rows.with_y_in_columns(), terms, accurate=True)
+    with progress_bar("Running least_squares", np.size(rows.X) > 10**6):
+        factor, closed_form = accurate_factor(rows, ridge=ridge, intercept=intercept)
+        if closed_form is None:
+            return solve(solver, rows, ridge=ridge, intercept=intercept), factor
+        return closed_form(), factor
 
 
 def split_options(options: dict[str, Any], solver: str) -> tuple[Format, dict[str, Any]]:

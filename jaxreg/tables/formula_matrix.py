@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine import Rows
 from jaxreg.errors import JaxregError
 from jaxreg.tables.columns import Roles, choose_columns
 from jaxreg.tables.design import MAX_INDICATORS, Design

@@ -25,7 +25,7 @@ def overall_f_test(inference: Inference) -> FTest:
     if inference.is_classical:  # this needs no rows
         explained = max(inference.total_sum_of_squares - float(inference.solution.rss), 0)
         return _result(explained / count / inference.variance, count, inference)
-    spanned = np.linalg.svd(inference.factor.whiten, full_matrices=False).Vh[:count]
+    spanned = np.linalg.svd(inference.factor.inverse_root, full_matrices=False).Vh[:count]
     return f_test(inference, np.pad(spanned, ((0, 0), (1, 0))).T)
 
 
@@ -53,7 +53,7 @@ def f_test(inference: Inference, directions: np.ndarray) -> FTest:
         return FTest(why_not=why_not)
     y = inference.rows.y
     if (abs(directions[0]) < NEGLIGIBLE).all():  # the mean has no part, and would only cost digits
-        y = y - inference.factor.frame.y_mean[0]
+        y = y - inference.factor.moments.units.y_mean[0]
     fit = (inference.weights**0.5 * y) @ inference.orthonormal_design @ directions
     if inference.is_classical:
         return _result(fit @ fit / count / inference.variance, count, inference)

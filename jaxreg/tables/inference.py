@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxreg.engine.closed_form.factor import Factor
-from jaxreg.engine.closed_form.standardise import is_constant
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.solution import Solution
+from jaxreg.engine import Factor, Rows, is_constant
 from jaxreg.errors import JaxregError
+from jaxreg.solvers import Solution
 from jaxreg.tables.files.table import rows_in_a_chunk
 from jaxreg.tables.whitening import NEGLIGIBLE, Whitening
 
@@ -78,14 +76,14 @@ class Inference:
 
     @property
     def r_squared(self) -> float:
-        spread, mean = self.factor.survey.spread[-1], self.factor.frame.y_mean[0]
+        spread, mean = self.factor.moments.std[-1], self.factor.moments.units.y_mean[0]
         if is_constant(spread, mean):
             return np.nan
-        return float(1 - self.solution.rss / self.factor.total / spread / spread)
+        return float(1 - self.solution.rss / self.factor.moments.total / spread / spread)
 
     @property
     def total_sum_of_squares(self) -> float:
-        return float(self.factor.total * self.factor.survey.spread[-1] ** 2)
+        return float(self.factor.moments.total * self.factor.moments.std[-1] ** 2)
 
     @property
     def log_likelihood(self) -> float:
@@ -98,20 +96,20 @@ class Inference:
     @property
     def vif(self) -> np.ndarray:
         """The diagonal of the inverse of the columns' correlations."""
-        sizes = self.factor.survey.spread[:-1] * self.factor.frame.x_gain
+        sizes = self.factor.moments.std[:-1] * self.factor.moments.x_inverse_scale
         is_blank = self.whiten.constant | self.whiten.collinear | bool(self.ridge)
-        return np.where(is_blank, np.nan, (self.factor.whiten**2).sum(1) * sizes**2)
+        return np.where(is_blank, np.nan, (self.factor.inverse_root**2).sum(1) * sizes**2)
 
     @property
     def exact(self) -> bool:
         """Whether the residuals are only rounding, which makes any ratio to them meaningless."""
-        return bool(np.sqrt(self.solution.rss / self.factor.total) <= self._rounding)
+        return bool(np.sqrt(self.solution.rss / self.factor.moments.total) <= self._rounding)
 
     @cached_property
     def _rounding(self) -> float:
         """Of a residual: that of the target, and of each column times its coefficient."""
-        survey = self.factor.survey
-        sizes = survey.spread + abs(survey.origin + survey.offset)
+        moments = self.factor.moments
+        sizes = moments.std + abs(moments.mean)
         terms = abs(np.r_[self.solution.coef, 1]) * sizes
         return float(terms @ self.precision + 3 * EPS * sizes[-1])
 
@@ -133,7 +131,7 @@ class Inference:
     @property
     def untestable(self) -> np.ndarray:
         """The parameters whose standard error is made of rounding, as a robust one can be."""
-        row_size = np.sqrt(self.factor.total / self.n_rows) * self._rounding
+        row_size = np.sqrt(self.factor.moments.total / self.n_rows) * self._rounding
         return self.stderr <= row_size * np.hypot.reduce(self.whiten.to_params, axis=1)
 
     def fitted_stderr(self, X: np.ndarray) -> np.ndarray:
@@ -178,7 +176,7 @@ class Inference:
         """R, with R'R the robust covariance of the whitened parameters: the scores' sandwich."""
         n, df = self.n_rows, self.degrees_of_freedom
         if self.clusters is not None:
-            sums = np.zeros((self.n_clusters, 1 + self.factor.whiten.shape[1]))
+            sums = np.zeros((self.n_clusters, 1 + self.factor.inverse_root.shape[1]))
             np.add.at(sums, self.clusters, self._scores)
             inflation = self.n_clusters / self.test_degrees_of_freedom * (n - 1) / df
             return np.linalg.qr(sums, mode="r") * inflation**0.5

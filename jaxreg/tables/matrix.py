@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.arrays import WithDtypes
-from jaxreg.engine.numerics.rows import Rows, join
+from jaxreg.engine import Rows, join
 from jaxreg.errors import JaxregError
 from jaxreg.tables.columns import Roles, check_spellings, open_columns
 from jaxreg.tables.design import Design, Part

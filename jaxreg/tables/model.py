@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from jaxreg.engine.solution import Solution
 from jaxreg.errors import JaxregError
+from jaxreg.solvers import Solution
 from jaxreg.tables.hypotheses import FTest, overall_f_test
 from jaxreg.tables.inference import INTERCEPT, Inference
 from jaxreg.tables.new_rows import NewRows

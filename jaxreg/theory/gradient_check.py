@@ -9,10 +9,7 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, as_array
-from jaxreg.engine.inputs.checks import numpy_rows
-from jaxreg.engine.inputs.user_loss import call_loss
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import in_float64
+from jaxreg.engine import Rows, as_it_is_now, call_loss, checks, in_float64
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Loss, Params, predict, rss, rss_gradient
 
@@ -63,8 +60,9 @@ def check_gradient(
     'The sign is flipped: the residual falls as the prediction rises.'
     """
     params = Params(*(np.asarray(as_array("params", p), np.float64) for p in params))
-    rows = numpy_rows(X, y, weights)
+    rows = checks.numpy_rows(X, y, weights)
     data = [rows.X.reshape(np.shape(X)), rows.y, *([] if weights is None else [rows.weights])]
+    loss = as_it_is_now(loss)
     automatic = _gradient(loss, params, rows)
     rounding = CANCELLATION * _flat(_without_cancelling(loss, params, rows))
     truth = _flat(automatic)

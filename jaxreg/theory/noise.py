@@ -7,25 +7,15 @@ The covariance S of the iterate is steady when the contraction of a step balance
 Here H is one row's Hessian, `h` its mean, and G the covariance of its gradient at the optimum.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.engine.numerics.frame import Frame
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine import Descended
 
 MAX_ITERATIONS = 100_000
 SETTLED = 1e-10  # the growth of the floor in one iteration, as a share
 BLOW_UP = 1e6  # times the first covariance
-
-
-class Descended(NamedTuple):
-    """The data as a descent sees them."""
-
-    rows: Rows
-    ridge: float
-    row_frame: Frame  # from its parameters to those of `rows`
-    y_scale: Any
 
 
 class RowNoise(NamedTuple):
@@ -41,11 +31,10 @@ class RowNoise(NamedTuple):
 def row_noise(
     problem: Descended, vectors: np.ndarray, eigenvalues: np.ndarray, optimum: np.ndarray
 ) -> RowNoise:
-    X, y, weights = problem.rows.with_y_in_columns()
-    n, frame = len(X), problem.row_frame
+    _, y, weights = problem.rows.with_y_in_columns()
+    n, z = len(y), problem.design @ vectors
     w = np.ones((n, 1)) if weights is None else weights[:, None]
-    z = np.c_[np.full(n, frame.intercept_gain), (X - frame.x_mean) * frame.x_gain] @ vectors
-    penalty = 2 * problem.ridge / n * (vectors[1:].T * frame.x_gain**2) @ vectors[1:]
+    penalty = 2 / n * (vectors[1:].T * problem.penalty) @ vectors[1:]
     covariance = np.zeros_like(penalty)
     for target, best, unit in zip(y.T, optimum.T, problem.y_scale):
         gradients = unit * (2 * w * z * (z @ best - target)[:, None] + penalty @ best)

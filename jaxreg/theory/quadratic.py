@@ -9,22 +9,14 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, column_dtypes
-from jaxreg.engine.descent.curvature import MAX_FACTORED
-from jaxreg.engine.descent.problem import in_columns
-from jaxreg.engine.descent.task import Task, has_a_short_side, largest_curvature, set_task
-from jaxreg.engine.inputs import checks as inputs
-from jaxreg.engine.inputs.boundary import admit
-from jaxreg.engine.numerics.tracing import compiled, in_float64
-from jaxreg.engine.shortest import shorten
+from jaxreg.engine import Descended, as_descended, checks
 from jaxreg.errors import JaxregError
-from jaxreg.loss import Params, rss
+from jaxreg.loss import Params
 from jaxreg.solvers import least_squares
-from jaxreg.theory.noise import Descended, row_noise, settled_excess
+from jaxreg.theory.noise import row_noise, settled_excess
 
 MAX_COLUMNS = 5_000  # the Hessian is formed and diagonalised
 MAX_CONDITION = 1e14  # beyond it, rounding makes the smallest eigenvalue
@@ -48,67 +40,35 @@ def analyse(
     >>> analyse([-1, 0, 1], [1, 3, 4], scale=False).max_step
     0.3333333333333333
     """
-    rows = inputs.numpy_rows(X, y, weights)
+    rows = checks.numpy_rows(X, y, weights)
     if rows.X.shape[1] > MAX_COLUMNS:
         raise JaxregError(f"X has more columns than the limit for theory, {MAX_COLUMNS:,}")
     given = WithDtypes(rows.X, column_dtypes(X))
     best = least_squares(given, rows.y, weights=rows.weights, ridge=ridge, intercept=intercept)
-    data = admit(given, rows.y, rows.weights, recentre=False)
-    task = set_task(data, data.terms(ridge, intercept), loss=rss, scale=scale, shortest=scale)
-    problem, hessian, gradient, start, back = in_float64(_differentiate, task)
-    values, vectors = np.linalg.eigh(hessian)
+    rank = int(best.rank)
+    problem = as_descended(given, rows, ridge=ridge, intercept=intercept, scale=scale, rank=rank)
+    values, vectors = np.linalg.eigh(problem.hessian)
     # Directions that the data do not determine have no gradient, so a descent never enters them.
-    keep = np.s_[len(values) - int(best.rank) :]
+    keep = np.s_[len(values) - rank :]
     values, vectors = values[keep], vectors[:, keep]
     if not len(values) or MAX_CONDITION * values[0] <= values[-1]:
         remedy = "drop nearly collinear columns" if scale else "set scale=True"
         raise JaxregError(f"the Hessian's condition number is over 1e14, past measuring; {remedy}")
-    d = rows.X.shape[1]
-    not_unique = data.rows.count() <= d and best.rank < d + intercept
-    if scale and not_unique and has_a_short_side(rows):
-        with np.errstate(all="ignore"):  # as the descents report their coefficients
-            back = np.vstack(shorten(Params(back[0], back[1:]), 0, data.rows, task.terms))
-    optimum = vectors.T @ -gradient / values[:, None]
-    # With many columns, the default step rests on an estimate of the largest eigenvalue.
-    largest = values[-1] if d <= MAX_FACTORED else in_float64(largest_curvature, task)
     return Quadratic(
-        hessian=hessian,
+        hessian=problem.hessian,
         eigenvalues=values,
         _vectors=vectors,
-        _optimum=optimum,
-        _start=start,
-        _directions=back @ vectors,
+        _optimum=vectors.T @ -problem.gradient / values[:, None],
+        _directions=problem.to_params @ vectors,
         _problem=problem,
-        _default_step=1 / largest,
+        # With many columns, the default step rests on an estimate of the largest eigenvalue.
+        _default_step=1 / (problem.largest_curvature or values[-1]),
     )
 
 
 def _check(**numbers: float) -> None:
     for name, value in numbers.items():
-        inputs.as_number(name, value)
-
-
-@compiled
-def _differentiate(task: Task) -> tuple[Descended, Any, Any, Any, Any]:
-    """The Hessian and the gradient at zero, and the affine map to the user's parameters."""
-    problem = task.problem()
-    zero = in_columns(problem.theta(None))
-    first = zero[:, 0]  # every target has the same Hessian
-
-    def gradient(column: jax.Array) -> jax.Array:
-        return jax.grad(problem.objective)(zero.at[:, 0].set(column))[:, 0]
-
-    def to_params(column: jax.Array) -> jax.Array:
-        frame = problem.frame._replace(y_mean=jnp.zeros(1), y_scale=jnp.ones(1))
-        return jnp.vstack(frame.to_params(column[:, None]))[:, 0]
-
-    return (
-        Descended(problem.rows, task.terms.ridge, problem.row_frame, problem.frame.y_scale),
-        jax.jacfwd(gradient)(first),
-        jax.grad(problem.objective)(zero),
-        jnp.vstack(problem.frame.to_params(zero)),
-        jax.jacfwd(to_params)(first),
-    )
+        checks.as_number(name, value)
 
 
 @dataclass(frozen=True)
@@ -119,7 +79,6 @@ class Quadratic:
     eigenvalues: np.ndarray  # ascending, without the zeros
     _vectors: np.ndarray = field(repr=False)
     _optimum: np.ndarray = field(repr=False)  # along each eigenvector, for each target
-    _start: np.ndarray = field(repr=False)  # in the data's units
     _directions: np.ndarray = field(repr=False)  # the eigenvectors, in the data's units
     _problem: Descended = field(repr=False)
     _default_step: float = field(repr=False)
@@ -154,7 +113,7 @@ class Quadratic:
     ) -> Params:
         """Where gradient descent is after `steps`, in the data's units."""
         travelled = self._optimum - self._remaining(steps, step_size, momentum)
-        theta = self._start + self._directions @ travelled * self._problem.y_scale
+        theta = self._problem.start + self._directions @ travelled * self._problem.y_scale
         params = Params(theta[..., 0, :], theta[..., 1:, :])
         return params if self._problem.rows.y.ndim == 2 else Params(*(a[..., 0] for a in params))
 
@@ -222,7 +181,7 @@ class Quadratic:
         It holds for a constant step, `sampling="replacement"` and `average=False`.
         """
         _check(step_size=step_size)
-        batch_size = inputs.as_count("batch_size", batch_size, least=1)
+        batch_size = checks.as_count("batch_size", batch_size, least=1)
         noise = row_noise(self._problem, self._vectors, self.eigenvalues, self._optimum)
         return settled_excess(noise, step_size, batch_size)
 

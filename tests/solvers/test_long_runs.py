@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from jaxreg import gradient_descent
-from jaxreg.engine.descent import messages
+from jaxreg.engine.descent import progress
 from tests.oracles import ROOT, tame
 
 ENDLESS = """
@@ -60,7 +60,7 @@ def test_only_a_run_that_lasts_shows_progress_and_only_on_a_terminal(
     screen, clock = io.StringIO(), itertools.count(0, 2 * tick)
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr(messages, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
     gradient_descent(*tame()[:2], max_steps=5000, rtol=0, throw=False)
     text = screen.getvalue()
     assert ("step 2,048 of 5,000, gradient" in text) == bool(text) == shown

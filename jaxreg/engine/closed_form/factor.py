@@ -1,91 +1,213 @@
-"""The factored Hessian of the standardised problem, which is all that a solve needs."""
+"""The second step: a root of `C = Z.T @ Z + penalty**2`, by Cholesky, else QR, else an SVD.
 
-from typing import Any, NamedTuple
+Cholesky is the fastest, but forming C squares the condition number. Each way estimates its own
+error, and hands over to the next only if it must.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.engine.closed_form.standardise import Survey
-from jaxreg.engine.numerics.backend import namespace
-from jaxreg.engine.numerics.frame import Frame
-from jaxreg.loss import Params
+from jaxreg.engine.closed_form import rank
+from jaxreg.engine.closed_form.rank import MAX_NOISE_SHARE, arithmetic_noise, magnified
+from jaxreg.engine.closed_form.standardise import Correlations, Moments, moments_of
+from jaxreg.engine.closed_form.triangle import ACCURATE, triangle
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics import matrices
+from jaxreg.engine.numerics.backend import (
+    epsilon,
+    finite_part,
+    length,
+    namespace,
+    reciprocal,
+    replace_if,
+)
+from jaxreg.engine.numerics.matrices import diagonal_matrix, invert_triangle, tall_triangle
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerColumn, PerVariable, Slopes
 
-
-class Fit(NamedTuple):
-    params: Params
-    rss: Any
-    rank: Any
+MAX_UNDECIDED = 0.1  # directions, in all, between those that only the ridge holds and the others
+SHARPENINGS = 3  # each doubles the digits of a projector's eigenvalues
 
 
 class Factor(NamedTuple):
-    """Describes C: the standardised columns' correlations, with the ridge on its diagonal.
+    """Describes C. Here r is d, but for a triangle of fewer rows."""
 
-    The Hessian is `2 * total` times C for the coefficients, and `2 * total` for the intercept.
+    moments: Moments
+    root: Matrix  # (r, d): root.T @ root is C, in the directions that the data determine
+    inverse_root: Matrix  # (d, r): inverse_root @ inverse_root.T inverts C in those
+    projected: Matrix  # (r, k): root.T @ projected is Z.T @ y
+    basis: Matrix  # (d, r): orthonormal columns, or zeros, that span those directions
+    rank: Number  # with the intercept
+    error: PerColumn  # an estimate of the relative error of a solve
+    by_cholesky: Flag
+
+    def solve(self, v: Slopes) -> Slopes:
+        """`inverse(C) @ v`."""
+        return self.inverse_root @ (self.inverse_root.T @ v)
+
+
+def factorise(
+    data: Data, correlations: Correlations, *, accurate: bool = False, shortest: bool = True
+) -> Factor:
+    """By Cholesky if that keeps about half the digits, which refinement makes whole.
+
+    An `accurate` factor is for results that are not refined, such as standard errors. With
+    `shortest`, few rows get the solution that is shortest in the data's own units.
     """
+    moments, matrix, rounding = correlations
+    d, limit = len(matrix), rank.half_the_digits(matrix)
+    limit = min(ACCURATE * d * epsilon(matrix), limit) if accurate else limit
+    root, inverse_root = matrices.cholesky(matrix[:, :d] + diagonal_matrix(_added(moments) ** 2))
+    error = rounding * inverse_row_lengths((inverse_root**2).sum(1))
+    fast = _triangular(moments, root, inverse_root, inverse_root.T @ matrix[:, d:], error)
+    # Both `rounding * trace(inverse(C))` and the noise's share of any direction must be small.
+    trusted = magnified(rounding / limit + moments.noise**2 / MAX_NOISE_SHARE, inverse_root) <= 1
 
-    survey: Survey
-    sound: Any  # false if columns in huge units hide others that the rows need
-    by_cholesky: Any
-    root: Any  # root.T @ root is C, less the ridge if X has fewer rows than columns
-    projected: Any  # root.T @ projected is the columns' covariance with the targets
-    basis: Any  # orthonormal columns that span the directions which the data determine
-    whiten: Any  # whiten @ whiten.T inverts C in those directions
-    ridge_inverse: Any  # that of C in all others: 0, unless a ridge holds wide data in place
-    rank: Any
-    error: Any  # for each coefficient, an estimate of the relative error of a solve
-    slopes: Any  # the standardised solution, before any refinement
-    unexplained: Any  # its mean square residual, for each standardised target
+    def careful() -> Factor:
+        return factorise_by_qr(data, finite_part(moments.mean), shortest=shortest)
 
-    @property
-    def frame(self) -> Frame:
-        frame = self.survey.frame
-        return frame._replace(x_gain=namespace(self.root).where(self.sound, frame.x_gain, np.nan))
-
-    @property
-    def total(self) -> Any:
-        return self.survey.total
-
-    def solve(self, v: Any) -> Any:
-        """Apply the inverse Hessian, times `2 * total`, to an array shaped like `theta`."""
-        slopes = self.solve_slopes(v[1:])
-        return namespace(v).vstack([self.frame.intercept_gain * v[0], slopes])
-
-    def solve_slopes(self, v: Any) -> Any:
-        slopes = self.whiten @ (self.whiten.T @ v)
-        if self.basis.shape[1] == len(v):
-            return slopes
-        # Project twice, as the inverse magnifies what rounding leaves of the first.
-        return slopes + self.ridge_inverse * self._outside(self._outside(v))
-
-    def undetermined(self, v: Any) -> Any:
-        """The part of `v` that changes no fitted value."""
-        xp = namespace(v)
-        return xp.vstack([xp.zeros_like(v[0]), self._outside(v[1:])])
-
-    def _outside(self, slopes: Any) -> Any:
-        return slopes - self.basis @ (self.basis.T @ slopes)
+    return replace_if(~trusted, careful, fast)
 
 
-def triangular_factor(survey: Survey, root: Any, whiten: Any, projected: Any, error: Any) -> Factor:
-    """From a triangle and its inverse, in which a constant column stands as a unit vector."""
-    xp, d, slopes = namespace(root), len(root), whiten @ projected
-    varies = (survey.frame.x_gain > 0).astype(root.dtype)
-    explained = (projected**2 + (survey.penalty[:, None] * slopes) ** 2).sum(0)
+def inverse_row_lengths(diagonal: PerColumn) -> PerColumn:
+    """Upper bounds on the lengths of the rows of `inverse(C)`, from its `diagonal`.
+
+        |row j|**2 <= diagonal[j] * (the largest eigenvalue of inverse(C))
+
+    Any `d - 1` eigenvalues of C sum to under `d`, so their inverses sum to over
+    `(d - 1)**2 / d`. What is left of the inverse's trace bounds its largest eigenvalue.
+    """
+    d = len(diagonal)
+    return (diagonal * (diagonal.sum() - (d - 1) ** 2 / d)) ** 0.5
+
+
+def factorise_by_qr(data: Data, origin: PerVariable, *, shortest: bool = True) -> Factor:
+    R, few_rows = triangle(data.rows, origin), shortest and data.has_few_rows
+    return factor_of_triangle(R, data, origin=origin, count=data.rows.count(), few_rows=few_rows)
+
+
+def factor_of_triangle(
+    R: Matrix, data: Data, *, origin: PerVariable, count: Number, few_rows: Flag
+) -> Factor:
+    """R stands for `count` rows with weight, and the rows of `data` are not read.
+
+    `few_rows` is as `Data.has_few_rows` gives it: True or False if the shapes settle it, so that
+    nothing is compiled for the other case, and otherwise an array.
+    """
+    # The first row of R holds the means, and the others the centred data.
+    rows = R[:, 1:] * reciprocal(R[0, 0])
+    offset = rows[0] * float(data.intercept)
+    rows = rows[1:] if data.intercept and len(R) > 1 else rows - offset
+    std = length(rows, axis=0)
+    moments = moments_of(data, total=R[0, 0] ** 2, origin=origin, offset=offset, std=std)
+    rows, d = rows * moments.inverse_scale, len(data.precision)
+    if few_rows is True and len(rows) < d:  # a row for each column's ridge would make it square
+        return _by_svd(rows, moments, count, few_rows, ridge_std=moments.ridge_std)
+
+    # The ridge is one more row for each column.
+    xp, added = namespace(R), _added(moments)
+    R = tall_triangle(xp.vstack([rows, diagonal_matrix(added, rows.shape[1])]))[:d]
+    inverse_root = invert_triangle(R[:, :d])
+    noise = arithmetic_noise(R, count)
+    worst_noise = arithmetic_noise(R, count, side=d) + moments.noise
+    unregularised_noise = xp.where(
+        rank.ridge_exceeds_noise(added, noise + moments.noise), 0, worst_noise
+    )
+    has_full_rank = magnified(unregularised_noise**2, inverse_root) <= MAX_NOISE_SHARE
+
+    projected = R[:, d:] - _made_of_rounding(
+        R[:, d:], inverse_root, added, rows[:, :d], worst_noise
+    )
+    error = xp.full(d, noise * xp.sqrt((inverse_root**2).sum(1).max()))
+    factor = _triangular(moments, R[:, :d], inverse_root, projected, error)
+    factor = factor._replace(by_cholesky=np.False_)
+    return replace_if(~has_full_rank, lambda: _by_svd(R, moments, count, few_rows), factor)
+
+
+def _added(moments: Moments) -> PerColumn:
+    """The ridge's penalty, or a 1 that holds a constant column's coefficient at 0."""
+    return namespace(moments.std).where(moments.x_inverse_scale == 0, 1, moments.penalty)
+
+
+def _triangular(
+    moments: Moments, root: Matrix, inverse_root: Matrix, projected: Slopes, error: PerColumn
+) -> Factor:
+    varies = (moments.x_inverse_scale > 0).astype(root.dtype)
     return Factor(
-        survey=survey,
-        sound=np.True_,
-        by_cholesky=np.True_,
+        moments=moments,
         root=root * varies,
+        inverse_root=inverse_root,
         projected=projected,
-        basis=xp.where(xp.eye(d, dtype=bool), varies, 0),
-        whiten=whiten,
-        ridge_inverse=xp.zeros_like(survey.total),
-        rank=(varies.sum() + survey.frame.intercept_gain).astype(np.int32),
+        basis=diagonal_matrix(varies),
+        rank=(varies.sum() + moments.has_intercept).astype(np.int32),
         error=error,
-        slopes=slopes,
-        unexplained=xp.maximum((survey.spread * survey.gain)[d:] ** 2 - explained, 0),
+        by_cholesky=np.True_,
     )
 
 
-def magnified(perturbation: Any, whiten: Any) -> Any:
-    """`trace(diag(perturbation) @ inverse)`: what errors in a matrix's diagonal do to a solve."""
-    return (whiten * whiten * perturbation[:, None]).sum()
+def _made_of_rounding(
+    projected: Slopes, inverse_root: Matrix, penalty: PerColumn, Z: Matrix, noise: PerColumn
+) -> Slopes:
+    """The part of `projected` along collinear columns, which a small ridge would magnify.
+
+    `penalty @ inverse(C) @ penalty` has the eigenvalues `ridge / (s**2 + ridge)`, for the singular
+    values s of the data. If all are near 0 or 1, it is nearly the projector on the directions that
+    only the ridge holds, and sharpening it saves an SVD. Those directions are collinear if they
+    move no fitted value by more than the `noise`.
+    """
+    half = penalty[:, None] * inverse_root
+    share = half.T @ half
+    square = share @ share
+    projector = square @ square  # eigenvalues near 0 go nearer
+    for _ in range(SHARPENINGS):  # and so do those near 1, as `1 - e` becomes `(1 - e)**2`
+        projector = 2 * projector - projector @ projector
+    part = projector @ projected
+    slopes = inverse_root @ part
+    undecided = (half * half - share * share).sum()  # the sum of `e * (1 - e)`
+    invisible = ((Z @ slopes) ** 2).sum(0) <= ((noise[:, None] * slopes) ** 2).sum(0)
+    return namespace(part).where((undecided < MAX_UNDECIDED) & invisible, part, 0)
+
+
+def _by_svd(
+    rows: Matrix, moments: Moments, count: Number, few_rows: Flag, ridge_std: Number = None
+) -> Factor:
+    """From standardised `[Z, y]` of at most d rows. They include the ridge unless it is given.
+
+    Of many solutions, the one that the factor gives is the shortest on standardised columns, or
+    with `few_rows` in the data's own units.
+    """
+    xp, varies, d = namespace(rows), moments.x_inverse_scale > 0, len(moments.rounding)
+    Z, y = xp.where(varies, rows[:, :d], 0), rows[:, d:]
+    U, singular, Vt, keep, noise = rank.determined_directions(Z, moments.noise, count, by_qr=True)
+    basis, inverse = xp.where(keep & varies[:, None], Vt.T, 0), keep * reciprocal(singular)
+    determined = keep.sum(dtype=Z.dtype)
+    if ridge_std is not None:
+        determined = rank.rank_with_ridge(determined, moments.penalty, noise)
+    factor = Factor(
+        moments=moments,
+        root=(U * keep).T @ Z,
+        inverse_root=basis * inverse,
+        projected=(U * keep).T @ y,
+        basis=basis,
+        rank=(determined + moments.has_intercept).astype(np.int32),
+        error=xp.full(d, noise * inverse.max()),
+        by_cholesky=np.False_,
+    )
+    if few_rows is False:
+        return factor
+
+    # In their own units the columns are `left @ T.T @ right.T`, and the shortest coefficients are
+    # `right @ u`. That leaves a small regression of `left.T @ y` on `T.T`, with the same ridge.
+    scale = xp.where(few_rows, reciprocal(moments.x_inverse_scale), varies)
+    inverse_unit = reciprocal(scale.max())
+    scale, in_range = scale * inverse_unit, xp.arange(len(Z)) < keep.sum()
+    left, T, right = matrices.complete_orthogonal(Z * scale, U, keep)
+    small = xp.concat([T, y.T @ (left * in_range)]).T
+    added = xp.where(in_range, 0 if ridge_std is None else ridge_std * inverse_unit, 1)
+    R = tall_triangle(xp.vstack([small, diagonal_matrix(added.astype(Z.dtype), small.shape[1])]))
+    root, projected = xp.split(R[: len(Z)], [len(Z)], axis=1)
+    return factor._replace(
+        root=(root * in_range) @ right.T * reciprocal(scale),
+        inverse_root=scale[:, None] * right @ (invert_triangle(root) * in_range),
+        projected=projected,
+    )

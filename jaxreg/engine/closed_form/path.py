@@ -1,128 +1,184 @@
-"""Every ridge's fit, and its exact leave-one-out error, from one spectrum.
+"""Every ridge's fit, and its exact leave-one-out error, from one SVD: `Z = left @ s @ right.T`.
 
-Leaving a row out changes its residual to `residual / (1 - leverage)`. Along an eigenvector with
-the eigenvalue `value`, a ridge leaves the share `ridge / (value + ridge)` of the target unfitted.
+Along a singular vector, a ridge leaves the share `ridge / (s**2 + ridge)` of the target unfitted.
+Leaving a row out changes its residual to `residual / (1 - leverage)`, where
+
+    slopes       = right @ (s / (s**2 + ridge) * (left.T @ target))
+    residual     = (the residual with no ridge)     + left @ (unfitted * (left.T @ target))
+    1 - leverage = (1 - the leverage with no ridge) + left**2 @ unfitted
+
+Neither sum cancels, so both are accurate however small they are.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.engine.closed_form.refine import tolerance
-from jaxreg.engine.closed_form.row_space import RowSpace
-from jaxreg.engine.closed_form.spectrum import Spectrum
-from jaxreg.engine.numerics.backend import namespace, replace_if
-from jaxreg.engine.numerics.frame import reciprocal
-from jaxreg.engine.numerics.rows import Rows, add_each, fold
+from jaxreg.engine.closed_form import rank
+from jaxreg.engine.closed_form.centred import Centred
+from jaxreg.engine.numerics import matrices
+from jaxreg.engine.numerics.backend import epsilon, length, namespace, reciprocal, replace_if
+from jaxreg.engine.numerics.blocks import Rows, fold
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerColumn, PerRow, Targets, Vector
+from jaxreg.loss import Params
 
-PATH_RTOL = 1e-11  # the estimated error above which a path is refined
-REFINEMENTS = 3
+PATH_RTOL = 1e-11  # the estimated error above which a more careful decomposition takes over
+PATH_ROUNDINGS = 1024  # the same, in a precision that cannot reach that
+HIGH_LEVERAGE = 0.9  # above it, `1 - leverage` has lost a digit
+
+
+class Spectrum(NamedTuple):
+    """The SVD of Z, with m the length of its short side. That of wide data includes the filling."""
+
+    left: Matrix  # (n, m)
+    singular: Vector  # (m,): 0 where the data determine nothing
+    right: Matrix  # (d, m)
+    undetermined: PerColumn  # the share of each column's coefficient that the data leave open
+    noise: Number  # of the arithmetic, on standardised columns
 
 
 class Path(NamedTuple):
-    """In the units of a `RowSpace`, with a first axis for the ridges and a last for the targets."""
+    """With a first axis for the ridges, and a last for the targets."""
 
-    slopes: Any
-    mean_square: Any  # of the residuals
-    leave_one_out: Any  # likewise
-
-
-def column_products(space: RowSpace, vectors: Any = None) -> tuple[Any, Any]:
-    """Those of `Z`, or of `Z @ vectors`, with itself and with the targets."""
-    return fold(_products, add_each, _as_rows(space), vectors)
+    params: Params
+    rss: Matrix
+    leave_one_out: Matrix
 
 
-def tall_path(space: RowSpace, spectrum: Spectrum, by_target: Any, ridges: Any) -> Path:
-    """`by_target` is `Z.T @ target`."""
-    (vectors, values, error), xp = spectrum, namespace(ridges)
-    # Where the data determine nothing, a small ridge would only magnify their rounding.
-    inverse = xp.where(values > 0, reciprocal(values + ridges[:, None]), 0)[..., None]
-
-    def refined() -> tuple[Any, Any]:
-        """By steepest descent. Rotated columns' products are nearly diagonal, and round little."""
-        gram, projected = column_products(space, vectors)
-        along = inverse * projected
-        for _ in range(REFINEMENTS):
-            downhill = projected - gram @ along - ridges[:, None, None] * along
-            step = inverse * downhill
-            curvature = (step * (gram @ step + ridges[:, None, None] * step)).sum(1)
-            along += step * ((step * downhill).sum(1) * reciprocal(curvature))[:, None]
-        return projected, along
-
-    projected = vectors.T @ by_target
-    rough = error > tolerance(ridges.dtype, PATH_RTOL)
-    projected, along = replace_if(rough, refined, (projected, inverse * projected))
-    sums = fold(_residual_sums, add_each, _as_rows(space), spectrum, projected, along, ridges)
-    return Path(vectors @ along, *sums)
+def decompose(centred: Centred, *, wide: bool, intercept: bool) -> Spectrum:
+    """By the eigenvalues of the short side's products if they are accurate, and else with care."""
+    xp, Z = namespace(centred.Z), centred.Z
+    values, vectors = matrices.eigh(centred.row_products() if wide else Z.T @ Z)
+    singular = xp.sqrt(values.clip(min=0))
+    others = (Z.T if wide else Z) @ (vectors * reciprocal(singular))
+    fast = Spectrum(
+        left=vectors if wide else others,
+        singular=singular,
+        right=others if wide else vectors,
+        undetermined=xp.zeros_like(Z[0]),
+        noise=xp.asarray(rank.arithmetic_noise(Z, centred.count), Z.dtype),
+    )
+    noise = centred.noise_eigenvalue / rank.MAX_NOISE_SHARE
+    trusted = _is_accurate(values[0] - noise, values[-1])
+    return replace_if(~trusted, lambda: _decompose_with_care(centred, wide, int(intercept)), fast)
 
 
-def wide_path(space: RowSpace, spectrum: Spectrum, by_column: Any, ridges: Any) -> Path:
-    """`by_column` is `Z.T @ vectors`. Residuals and `1 - leverage` both have the ridge as a factor.
+def _is_accurate(smallest: Number, largest: Number) -> Flag:
+    """A plain decomposition leaves each value off by about one rounding of the largest."""
+    eps = epsilon(largest)
+    return eps * largest < max(PATH_RTOL, PATH_ROUNDINGS * eps) * smallest
 
-    So it cancels, and their ratio is accurate however small the ridge is.
-    """
-    (vectors, values, _), xp = spectrum, namespace(ridges)
-    projected, ridges = vectors.T @ space.target, ridges[:, None]
-    inverse = 1 / xp.where(values > 0, values + ridges, least_ridge(spectrum, ridges))
-    dual = vectors @ (inverse[..., None] * projected)
-    diagonal = inverse @ (vectors * vectors).T - space.level.T**2 / (space.fill + ridges)
-    unfitted = xp.where(values > 0, ridges * inverse, 1)[..., None] * projected
-    return Path(
-        slopes=by_column @ (inverse[..., None] * projected),
-        mean_square=(unfitted * unfitted).sum(1),
-        leave_one_out=((dual / diagonal[..., None]) ** 2).sum(1),
+
+def _decompose_with_care(centred: Centred, wide: bool, intercept: int) -> Spectrum:
+    xp, d = namespace(centred.Z), centred.Z.shape[1]
+    if wide:
+        A = xp.concat([centred.Z, centred.filling()], axis=1)
+    else:
+        # With the intercept's column first, even the smallest directions are orthogonal to it.
+        Q = matrices.tall_qr(xp.concat([centred.ones[:, :intercept], centred.Z], axis=1))[0]
+        Q = Q[:, intercept:]
+        A = Q.T @ centred.Z
+    U, _, Vt, keep, noise = centred.directions(A)
+    left, T, right = matrices.complete_orthogonal(A, U, keep)
+    in_range, pivots = xp.arange(len(T)) < keep.sum(), abs(T.diagonal())
+    is_graded = ~_is_accurate(pivots.min(where=in_range, initial=np.inf), pivots.max())
+    P, singular, Wt = replace_if(is_graded, lambda: matrices.graded_svd(T), (*matrices.svd(T),))
+    return Spectrum(
+        left=left @ Wt.T if wide else Q @ (left @ Wt.T),
+        singular=xp.where(in_range, singular, 0),
+        right=right[:d] @ P,
+        undetermined=xp.where(
+            centred.column_sizes > 0, (Vt[:, :d] ** 2 * ~keep[:, None]).sum(0), 0
+        ),
+        noise=noise,
     )
 
 
-def least_ridge(spectrum: Spectrum, ridges: Any) -> Any:
-    """`ridges`, but no smaller than one that changes half the digits: it stands for the limit."""
-    values = spectrum.values
-    smallest = values.min(where=values > 0, initial=1)
-    return namespace(values).maximum(ridges, float(np.finfo(values.dtype).eps) ** 0.5 * smallest)
+def along_the_path(centred: Centred, spectrum: Spectrum, ridges: Vector) -> Path:
+    xp, singular, ones = namespace(ridges), spectrum.singular, centred.ones
+    # Take out the intercept's direction, which no ridge touches, and what the data leave open.
+    left = (spectrum.left - ones * (ones * spectrum.left).sum(0)) * (singular > 0)
+    projected = left.T @ centred.target
+    one_minus_leverage, residual = _with_no_ridge(centred, spectrum, left)
+
+    # `unfitted` is `most_unfitted * shares`: neither overflows, even at a ridge of 0.
+    root_ridges = (xp.sqrt(ridges / centred.moments.total) / centred.unit)[:, None]
+    sizes = xp.where(singular > 0, xp.hypot(singular, root_ridges), np.inf)
+    smallest = xp.minimum(sizes.min(1, keepdims=True), np.finfo(sizes.dtype).max)
+    most_unfitted, shares = (root_ridges / smallest) ** 2, (smallest / sizes) ** 2
+
+    def sums(block: Rows) -> tuple[Matrix, Matrix]:
+        """Each array here has axes for the rows, the ridges and the targets."""
+        left, one_minus_leverage, residual = block.X, block.y[:, None, :1], block.y[:, None, 1:]
+        to_residual = xp.tensordot(left, shares[..., None] * projected, (1, 1))
+        to_leverage = (left * left @ shares.T)[..., None]
+        residual = residual + most_unfitted * to_residual
+        # For a row that alone fixes a parameter, both are 0 but for the ridge, which cancels.
+        alone = one_minus_leverage == 0
+        left_out = xp.where(alone, to_residual, residual)
+        left_out *= reciprocal(
+            xp.where(alone, to_leverage, one_minus_leverage + most_unfitted * to_leverage)
+        )
+        counted = block.all_weights()[:, None, None]
+        return (counted * residual * residual).sum(0), (counted * left_out * left_out).sum(0)
+
+    has_weight = (centred.root_share > 0).astype(left.dtype)
+    # These are packed as `Rows` only so that `fold` can cut them into blocks.
+    by_row = Rows(left, xp.concat([one_minus_leverage[:, None], residual], axis=1), has_weight)
+    mean_square, leave_one_out = fold(sums, by_row)
+    slopes = spectrum.right @ ((singular / sizes / sizes)[..., None] * projected)
+    # With its only row left out, a fit predicts 0.
+    only_row = centred.count <= centred.moments.has_intercept
+    leave_one_out = xp.where(only_row, centred.moments.units.y_mean**2, leave_one_out)
+    return Path(centred.params(slopes), centred.moments.total * mean_square, leave_one_out)
 
 
-def _as_rows(space: RowSpace) -> Rows:
-    return Rows(space.Z, namespace(space.Z).concat([space.level, space.target], axis=1), None)
+def _with_no_ridge(centred: Centred, spectrum: Spectrum, left: Matrix) -> tuple[PerRow, Targets]:
+    """`1 - leverage` and the residuals, both exactly 0 for a row that alone fixes a parameter."""
+    xp, (n, m), ones = namespace(left), left.shape, centred.ones
+
+    def unexplained(v: Matrix) -> Matrix:
+        return v - ones * (ones * v).sum(0) - left @ (left.T @ v)
+
+    one_minus_leverage, residual = (
+        1 - ones[:, 0] ** 2 - (left * left).sum(1),
+        unexplained(centred.target),
+    )
+
+    def without_cancelling() -> tuple[PerRow, Targets]:
+        """With u what the columns leave of a row's indicator, these are `u @ u` and `u @ y`."""
+        # The leverages sum to at most 1 + m, so only so many can be high.
+        high = xp.argsort(one_minus_leverage)[: math.ceil((1 + m) / HIGH_LEVERAGE)]
+        indicators = (xp.arange(n)[:, None] == high).astype(left.dtype)
+        u = unexplained(unexplained(indicators))  # twice, for what rounding leaves of the first
+        squares = (u * u).sum(0)
+        # The columns' noise enters u times the standardised slopes that fit the indicator.
+        to_slopes = centred.column_sizes[:, None] * spectrum.right * reciprocal(spectrum.singular)
+        noise = spectrum.noise * (1 + length(to_slopes @ left[high].T, axis=0))
+        is_real = squares > xp.minimum(noise * noise, epsilon(left))
+        is_high = indicators.any(1)
+        return (
+            xp.where(is_high, indicators @ (squares * is_real), one_minus_leverage),
+            xp.where(is_high[:, None], indicators @ ((u * is_real).T @ residual), residual),
+        )
+
+    return replace_if(
+        (one_minus_leverage < 1 - HIGH_LEVERAGE).any(),
+        without_cancelling,
+        (one_minus_leverage, residual),
+    )
 
 
-def _products(block: Rows, vectors: Any) -> tuple[Any, Any]:
-    Z, y, _ = _counted(block)
-    columns = Z if vectors is None else Z @ vectors
-    return columns.T @ columns, (y[:, 1:].T @ columns).T
-
-
-def _counted(block: Rows) -> Rows:
-    """The weights are in `Z` already, so any that a block has are 1, or 0 for a repeated row."""
-    if block.weights is None:
-        return block
-    return Rows(block.X * block.weights[:, None], block.y * block.weights[:, None], None)
-
-
-def _residual_sums(
-    block: Rows, spectrum: Spectrum, projected: Any, along: Any, ridges: Any
-) -> tuple[Any, Any]:
-    (Z, y, _), (vectors, values, error) = _counted(block), spectrum
-    xp, level, target, rotated = namespace(Z), y[:, :1], y[:, None, 1:], Z @ vectors
-
-    def combine(coefficients: Any) -> Any:  # for each row, ridge and target
-        return xp.tensordot(rotated, coefficients, (1, 1))
-
-    inverse, squares = reciprocal(values), rotated * rotated
-    unfitted = ridges[:, None] * reciprocal(values + ridges[:, None])
-    free_with_no_ridge = 1 - level * level - (squares @ inverse)[:, None]
-    free = free_with_no_ridge + squares @ (inverse * unfitted).T  # 1 - leverage
-    residual = target - combine(along)
-    left_out = residual * reciprocal(free)[..., None]
-
-    # For a row that alone fixes a parameter, both are 0 but for the ridge, and rounding.
-    eps = float(np.finfo(Z.dtype).eps)
-    rounding = 8 * eps * len(values) ** 0.5 + xp.minimum(error, eps**0.5)
-    alone = (abs(free_with_no_ridge) < rounding) & (free < rounding**0.5)
-
-    def by_the_ridges_part() -> Any:
-        share = inverse * reciprocal(values + ridges[:, None])
-        ratio = combine(share[..., None] * projected) * reciprocal(squares @ share.T)[..., None]
-        return xp.where(alone[..., None], ratio, left_out)
-
-    left_out = replace_if(alone.any(), by_the_ridges_part, left_out)
-    return (residual * residual).sum(0), (left_out * left_out).sum(0)
+def ranks(centred: Centred, spectrum: Spectrum, ridges: Vector) -> tuple[Vector, Any]:
+    """At each ridge: the rank, and whether a direction that the data leave open is not held."""
+    xp, moments = namespace(ridges), centred.moments
+    ridge_std = xp.sqrt(ridges / moments.total)[:, None]
+    penalty = ridge_std * reciprocal(xp.hypot(moments.x_std, ridge_std))
+    (n, d), lost = centred.Z.shape, (spectrum.singular == 0).sum(dtype=ridges.dtype)
+    determined = (centred.count - moments.has_intercept if n <= d else d) - lost
+    of_columns = rank.rank_with_ridge(determined, penalty, spectrum.noise)
+    left_open = xp.where(
+        rank.ridge_exceeds_noise(penalty, spectrum.noise), 0, spectrum.undetermined
+    ).sum(1)
+    return (of_columns + moments.has_intercept).astype(np.int32), left_open > rank.MAX_NOISE_SHARE

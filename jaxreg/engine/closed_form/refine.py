@@ -1,28 +1,53 @@
-"""Iterative refinement: Newton steps, with the gradient computed afresh from the rows.
+"""The last two steps for tall data: solve with the factor, and refine.
 
-A step in the working precision makes Cholesky's solution as good as QR's, for two matrix products.
+Refinement takes Newton steps, with the gradient computed afresh from the rows (Björck, 1967). A
+step in the working precision makes Cholesky's solution as good as QR's, for two matrix products.
 Steps in doubled precision go on to the exact solution, and undo what centring and scaling rounded.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.engine.closed_form.doubled_step import doubled_step
-from jaxreg.engine.closed_form.factor import Factor, Fit
-from jaxreg.engine.numerics.backend import namespace, repeat_while, replace_if
-from jaxreg.engine.numerics.rows import Rows, add_each, fold, is_one_large_block
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics import doubled
+from jaxreg.engine.numerics.backend import epsilon, namespace, repeat_while, replace_if
+from jaxreg.engine.numerics.blocks import Rows, fold
+from jaxreg.engine.numerics.shapes import Flag, Number, PerTarget, Slopes
+from jaxreg.engine.solution import Fit
 from jaxreg.loss import Params
 
 MAX_REFINEMENTS = 6
+PARAMS_RTOL = 2e-13  # the estimated error above which they are refined: three digits of float64
 RSS_RTOL = 1e-11
-PARAMS_RTOL = 2e-13  # about three digits lost in float64
-ROUNDINGS = 256  # times eps: the tolerance in a precision that cannot reach those
+LEAST_ROUNDINGS = 256  # the tolerance in a precision that cannot reach those
+ROW_ROUNDINGS = 8  # a margin on those in one row's residual
+SMALL = 2**18  # cells times targets; refining one problem of this size takes no time
 
 
-def tolerance(dtype: np.dtype, rtol: float = PARAMS_RTOL) -> float:
-    """The estimated error above which a result is refined."""
-    return max(rtol, ROUNDINGS * float(np.finfo(dtype).eps))
+class Estimate(NamedTuple):
+    """A solution of the standardised problem."""
+
+    slopes: Slopes
+    unexplained: PerTarget  # the mean square residual
+
+
+def solve(factor: Factor) -> Estimate:
+    moments, d = factor.moments, len(factor.inverse_root)
+    slopes = factor.inverse_root @ factor.projected
+    # A product with an inverse leaves more of a residual than back substitution, so solve again.
+    slopes += factor.inverse_root @ (factor.projected - factor.root @ slopes)
+    explained = (factor.projected**2).sum(0) + ((moments.penalty[:, None] * slopes) ** 2).sum(0)
+    variance = (moments.std * moments.inverse_scale)[d:] ** 2
+    return Estimate(slopes, namespace(slopes).maximum(variance - explained, 0))
+
+
+def in_own_units(estimate: Estimate, factor: Factor) -> Fit:
+    units = factor.moments.units
+    coef = estimate.slopes * units.x_inverse_scale[:, None] * units.y_scale
+    rss = factor.moments.total * (estimate.unexplained * units.y_scale * units.y_scale).sum()
+    return Fit(Params(units.y_mean - units.x_mean @ coef, coef), rss, factor.rank)
 
 
 def can_double(rows: Rows) -> bool:
@@ -30,87 +55,134 @@ def can_double(rows: Rows) -> bool:
     return rows.X.dtype == np.float64 or not rows.many
 
 
-def refine(rows: Rows, factor: Factor, ridge: Any, always: bool) -> Fit:
-    """The factor's solution, refined if `always` or if it may be outside the tolerance."""
+def needs_doubling(data: Data, error: Number) -> Flag:
+    """Under `vmap` there may be thousands of small problems, so only those in need are refined."""
+    is_cheap = not data.transformed and data.rows.X.shape[1] * data.rows.y.size <= SMALL
+    return is_cheap | (error > _tolerance(error, PARAMS_RTOL))
+
+
+def _tolerance(like: Any, rtol: float) -> float:
+    return max(rtol, LEAST_ROUNDINGS * epsilon(like))
+
+
+def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
+    """Take the cheapest steps that bring the estimated error within the tolerance."""
+    rows, (slopes, unexplained) = data.rows, estimate
+
+    def after_a_plain_step() -> Fit:
+        return in_own_units(_plain_step(rows, factor, estimate), factor)
+
     if not can_double(rows):
-        return fit_of(_plain_step(rows, factor))
+        return after_a_plain_step()
 
-    n, dtype, first = len(rows.X), rows.X.dtype, fit_of(factor)
-    per_length, rounding = _relative_errors(factor, first.params)
-    error = (per_length * (1 + _length(factor.slopes)) + rounding).max()
+    unrefined, eps = in_own_units(estimate, factor), epsilon(slopes)
+    per_length, of_intercept = _relative_errors(factor, estimate, unrefined.params)
+    size = 1 + _lengths(slopes)
+    error = (per_length * size + of_intercept).max()
     # A plain step leaves only the rounding of each row, which averages out.
-    left = error * min(1, 8 / n**0.5) if rows.many else error
+    after_plain_step = error * min(1, ROW_ROUNDINGS / len(rows.X) ** 0.5) if rows.many else error
     converges = (factor.error < 1).all() & (error < np.inf)
-    exactly = (always | (left > tolerance(dtype))) & converges
-    plainly = ((error > tolerance(dtype)) | rss_is_rough(factor)) & ~exactly
-    fit = replace_if(plainly, lambda: fit_of(_plain_step(rows, factor)), first)
+    needs_doubled_steps = needs_doubling(data, after_plain_step) & converges
+    # The estimate's RSS is a difference of two large sums, which cancel when the fit is close.
+    rss_is_rough = (eps * size**2 > _tolerance(slopes, RSS_RTOL) * unexplained).any()
+    needs_a_step = (error > _tolerance(slopes, PARAMS_RTOL)) | rss_is_rough
+    fit = replace_if(needs_a_step & ~needs_doubled_steps, after_a_plain_step, unrefined)
 
-    def exact_step(rows: Rows, state: tuple[Fit, Any]) -> tuple[Any, tuple[Fit, Any]]:
-        (fit, change), count = doubled_step(rows, factor, ridge, state[0]), state[1] + 1
-        moved, eps = abs(change).sum(0), np.finfo(dtype).eps
-        again = (per_length * moved > eps / 4) & (moved > eps * abs(factor.slopes).sum(0))
+    def exact_step(rows: Rows, state: tuple[Fit, Number]) -> tuple[Flag, tuple[Fit, Number]]:
+        (fit, change), count = _doubled_step(rows, factor, data.ridge, state[0]), state[1] + 1
+        moved = abs(change).sum(0)
+        again = (per_length * moved > eps / 4) & (moved > eps * abs(slopes).sum(0))
         return again.any() & (count < MAX_REFINEMENTS), (fit, count)
 
-    return repeat_while(exact_step, rows, exactly, (fit, np.int32(0)))[0]
+    return repeat_while(exact_step, rows, needs_doubled_steps, (fit, np.int32(0)))[0]
 
 
-def fit_of(factor: Factor) -> Fit:
-    """The factor's own solution, in the data's units."""
-    frame = factor.frame
-    coef = factor.slopes * frame.x_gain[:, None] * frame.y_scale
-    rss = factor.total * (factor.unexplained * frame.y_scale * frame.y_scale).sum()
-    return Fit(Params(frame.y_mean - frame.x_mean @ coef, coef), rss, factor.rank)
-
-
-def rss_is_rough(factor: Factor) -> Any:
-    """The factor's RSS is a difference of two large sums, which cancel when the fit is close."""
-    eps = float(np.finfo(factor.slopes.dtype).eps)
-    error = eps * (1 + _length(factor.slopes)) ** 2
-    return (error > tolerance(factor.slopes.dtype, RSS_RTOL) * factor.unexplained).any()
-
-
-def _length(standardised: Any) -> Any:
+def _lengths(standardised: Any) -> Any:
     return (standardised * standardised).sum(0) ** 0.5
 
 
-def _relative_errors(factor: Factor, params: Params) -> tuple[Any, Any]:
-    """For each target, of its worst parameter: from a solve of length 1, and from rounding."""
-    frame, xp = factor.frame, namespace(factor.slopes)
-    eps = float(np.finfo(factor.slopes.dtype).eps)
+def _relative_errors(
+    factor: Factor, estimate: Estimate, params: Params
+) -> tuple[PerTarget, PerTarget]:
+    """Of each target's worst parameter: from a solve for slopes of length 1, and from rounding."""
+    units, xp, eps = factor.moments.units, namespace(factor.error), epsilon(factor.error)
     # A parameter near zero is judged against the residuals, since its own digits mean nothing.
-    floor = xp.maximum(xp.sqrt(factor.unexplained), eps)
-    of_slopes = (factor.error[:, None] / xp.maximum(abs(factor.slopes), floor)).max(0)
-    intercept = xp.maximum(abs(params.intercept), floor * frame.y_scale)
-    lever = _length(frame.x_mean * frame.x_gain * factor.error) * frame.y_scale
-    rounding = frame.intercept_gain * eps * (frame.y_scale + abs(frame.y_mean))
-    return xp.maximum(of_slopes, lever / intercept), rounding / intercept
+    floor = xp.maximum(xp.sqrt(estimate.unexplained), eps)
+    of_slopes = (factor.error[:, None] / xp.maximum(abs(estimate.slopes), floor)).max(0)
+    intercept = xp.maximum(abs(params.intercept), floor * units.y_scale)
+    of_intercept = _lengths(units.x_mean * units.x_inverse_scale * factor.error) * units.y_scale
+    rounding = units.has_intercept * eps * (units.y_scale + abs(units.y_mean))
+    return xp.maximum(of_slopes, of_intercept / intercept), rounding / intercept
 
 
-def _plain_step(rows: Rows, factor: Factor) -> Factor:
-    """The factor with better `slopes`, and `unexplained` from the residuals themselves."""
-    by_column, by_residual = fold(_plain_sums, add_each, rows, factor)
-    penalty = factor.survey.penalty[:, None] ** 2
-    downhill = by_column - penalty * factor.slopes
+def _plain_step(rows: Rows, factor: Factor, estimate: Estimate) -> Estimate:
+    """`slopes += inverse(C) @ (Z.T @ residual - penalty**2 * slopes)`.
+
+    With g the bracket, the step lowers the RSS by `step @ (g + penalty**2 * (2 * slopes + step))`.
+    """
+    moments, slopes, d = factor.moments, estimate.slopes, len(estimate.slopes)
+    mean, remainder, inverse_scale = moments.mean, moments.mean_remainder, moments.inverse_scale
+    coef = inverse_scale[:d, None] * slopes  # scaling the small matrices rounds no cell of X
+
+    def sums(block: Rows) -> tuple[Slopes, PerTarget]:
+        X, y = block.X - mean[:d], (block.y - mean[d:] - remainder[d:]) * inverse_scale[d:]
+        residual = y - X @ coef + remainder[:d] @ coef
+        weighted = residual * (block.all_weights()[:, None] / moments.total)
+        by_column = (weighted.T @ X).T - remainder[:d, None] * weighted.sum(0)
+        return inverse_scale[:d, None] * by_column, (weighted * residual).sum(0)
+
+    by_column, mean_square = fold(sums, rows)
+    ridge = moments.penalty[:, None] ** 2
+    negative_gradient = by_column - ridge * slopes
     # After QR, a step would only add rounding.
-    step = factor.solve_slopes(downhill * factor.by_cholesky)
-    fall = (step * (downhill + penalty * (2 * factor.slopes + step))).sum(0)
-    return factor._replace(
-        slopes=factor.slopes + step, unexplained=(by_residual - fall).clip(min=0)
+    step = factor.solve(namespace(slopes).where(factor.by_cholesky, negative_gradient, 0))
+    rss_decrease = (step * (negative_gradient + ridge * (2 * slopes + step))).sum(0)
+    return Estimate(slopes + step, (mean_square - rss_decrease).clip(min=0))
+
+
+def _doubled_step(rows: Rows, factor: Factor, ridge: Number, fit: Fit) -> tuple[Fit, Slopes]:
+    """The new fit, and the change to its standardised slopes.
+
+    The fit is written as `y_mean + at_origin + (X - origin) @ coef`, about an origin whose
+    subtraction is exact. Targets and weights are in powers of two, so that no product overflows.
+    """
+    moments, units, d = factor.moments, factor.moments.units, rows.X.shape[1]
+    y_unit, w_unit = doubled.power_of_two(units.y_scale), doubled.power_of_two(moments.total)
+    origin = doubled.round_origin(units.x_mean, moments.std[:d])
+    to_the_mean = units.x_mean - origin + moments.mean_remainder[:d]
+    y_mean, coef = units.y_mean / y_unit, fit.params.coef / y_unit
+    at_origin = moments.mean_remainder[d:] / y_unit - to_the_mean @ coef
+
+    def sums(block: Rows) -> doubled.Pair:
+        """Of `weight * residual` times 1, times each column of `X - origin`, and the residual."""
+        xp, design = namespace(block.X), doubled.design_matrix(block, origin)
+        less_fitted = design.times((-xp.vstack([at_origin, coef]), 0.0))
+        residual = doubled.add(doubled.two_sum(block.y / y_unit, -y_mean), less_fitted)
+        if block.weights is None:
+            weighted = (residual[0] / w_unit, residual[1] / w_unit)
+        else:
+            weighted = doubled.scale(block.weights[:, None] / w_unit, residual)
+        high, low = design.transposed_times(weighted)
+        squares = (weighted[0] * residual[0]).sum(0)
+        return xp.vstack([high, squares]), xp.vstack([low, xp.zeros_like(squares)])
+
+    # The sums are small near the optimum, so they can be rounded now.
+    totals, _ = fold(sums, rows, doubled.add)
+    by_one, by_column, by_residual = totals[0], totals[1:-1], totals[-1]
+    inverse_scale, ridge = units.x_inverse_scale[:, None], ridge / w_unit
+    negative_gradient = by_column - to_the_mean[:, None] * by_one - ridge * coef
+    step = factor.solve(inverse_scale * negative_gradient) * (w_unit / moments.total)
+    change, step_at_mean = (
+        inverse_scale * step,
+        units.has_intercept * by_one * w_unit / moments.total,
     )
+    rss_decrease = step_at_mean * by_one + (
+        change * (negative_gradient + ridge * (2 * coef + change))
+    ).sum(0)
+    rss = w_unit * ((by_residual - rss_decrease).clip(min=0) * y_unit * y_unit).sum()
 
-
-def _plain_sums(block: Rows, factor: Factor) -> tuple[Any, Any]:
-    """The standardised columns of X times the residuals, and the residuals' squares, as means."""
-    (X, y, weights), survey, d = block, factor.survey, len(factor.slopes)
-    if is_one_large_block(block) and y.shape[1] < d:  # reuse what was factored
-        columns, xp = survey.standardised(block), namespace(X)
-        residual = columns @ xp.vstack([-factor.slopes, xp.eye(y.shape[1], dtype=y.dtype)])
-        return (residual.T @ columns).T[:d], (residual * residual).sum(0)
-
-    # The gains go on the small matrices, so that they round no cell of X.
-    X, y, x_offset = X - survey.origin[:d], y - survey.origin[d:], survey.offset[:d]
-    coef = survey.gain[:d, None] * factor.slopes
-    residual = (y - survey.offset[d:]) * survey.gain[d:] - X @ coef + x_offset @ coef
-    weighted = residual * ((1 if weights is None else weights[:, None]) / survey.total)
-    by_column = (weighted.T @ X).T - x_offset[:, None] * weighted.sum(0)
-    return survey.gain[:d, None] * by_column, (weighted * residual).sum(0)
+    moved = (step_at_mean - to_the_mean @ change, 0)
+    fitted = doubled.add(doubled.two_sum(y_mean, at_origin), moved)
+    new_coef = doubled.two_sum(coef, change)
+    intercept, _ = doubled.add(fitted, doubled.vector_times(-origin, new_coef))
+    return Fit(Params(intercept * y_unit, new_coef[0] * y_unit), rss, fit.rank), step

@@ -1,151 +1,205 @@
-"""The mean and spread of each column of `[X, y]`, and the frame that standardises them."""
+"""The first step: each column's mean and standard deviation, and the products of the columns.
 
+    Z = sqrt(weights / total) * (X - mean) / scale        scale**2 = variance + ridge / total
+
+Counting the ridge as variance keeps the diagonal of `Z.T @ Z + penalty**2` at 1.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import matmul
-from jaxreg.engine.numerics.backend import namespace
-from jaxreg.engine.numerics.frame import Frame, column_lengths, length, reciprocal
-from jaxreg.engine.numerics.rows import Rows, rough_mean, side_by_side, sum_over_blocks
+from jaxreg.engine.closed_form.rank import is_constant
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics import blocks, shapes
+from jaxreg.engine.numerics.backend import by_platform, epsilon, namespace, reciprocal, sums
+from jaxreg.engine.numerics.blocks import Rows, fold
+from jaxreg.engine.numerics.doubled import two_sum
+from jaxreg.engine.numerics.shapes import Matrix, Number, PerColumn, PerRow, PerTarget, PerVariable
+from jaxreg.loss import Params
+
+TINY_BLOCK = (512, 11)  # rows and columns, up to which plain sums beat a matrix product
 
 
-class Terms(NamedTuple):
-    """What defines a least squares problem, besides its rows."""
+class Standardisation(NamedTuple):
+    """Columns become `(X - x_mean) * x_inverse_scale`, and targets `(y - y_mean) / y_scale`.
 
-    ridge: Any
-    intercept: bool
-    precision: Any  # the machine epsilon that each column of X came with
-    own_units: bool = True  # whether few rows with no ridge get the shortest solution in those
+    The parameters of that problem are one array, `theta`, whose first row is the intercept.
+    """
 
-    def common_scale(self, count: Any) -> Any:
-        """Whether `count` rows call for one scale for all of `X`.
+    x_mean: PerColumn
+    x_inverse_scale: PerColumn  # 0 takes a constant column out of the model
+    y_mean: PerTarget
+    y_scale: PerTarget
+    has_intercept: Number  # 1 or 0
 
-        On it, a ridge is a multiple of the identity, and the shortest solution is also the shortest
-        in the data's own units.
-        """
-        few_rows = count <= len(self.precision)
-        return few_rows if few_rows is False or self.own_units else few_rows & (self.ridge > 0)
+    def to_params(self, theta: shapes.Theta) -> Params:
+        coef = theta[1:] * self.x_inverse_scale[:, None] * self.y_scale
+        at_the_mean = self.y_mean + self.has_intercept * theta[0] * self.y_scale
+        return Params(at_the_mean - self.x_mean @ coef, coef)
 
-    def rounding(self) -> Any:
-        """How far rounding may have moved each column, as a fraction of its values.
+    def to_change(self, step: shapes.Theta) -> Params:
+        """How the parameters change when `theta` changes by `step`."""
+        return self._replace(y_mean=jnp.zeros_like(self.y_mean)).to_params(step)
 
-        With a ridge the solution is unique, and only the working precision can blur it.
-        """
-        eps = np.finfo(self.precision.dtype).eps
-        return namespace(self.precision).where(self.ridge > 0, eps, self.precision)
-
-
-class Survey(NamedTuple):
-    total: Any  # of the weights
-    origin: Any  # a point near the mean, or zero if there is no intercept
-    offset: Any  # the mean less `origin`, which keeps digits that their sum would lose
-    spread: Any  # the standard deviation
-    gain: Any  # what standardising multiplies by: 0 for a constant column of X
-    penalty: Any  # the ridge, as a spread of each standardised column of X
-    noise: Any  # how far rounding the data may have moved each of those
-    common_scale: Any  # whether the columns of X all have the same gain
-    frame: Frame
-
-    def column_sizes(self) -> Any:
-        """The root of the standardised Hessian's diagonal: 0 or 1, unless the scale is common."""
-        xp, d = namespace(self.gain), len(self.penalty)
-        of_x = xp.hypot(self.spread[:d] * self.gain[:d], self.penalty)
-        return xp.hstack([self.frame.intercept_gain, of_x])
-
-    def standardised(self, block: Rows) -> Any:
-        """`[X, y]`, times the root of each row's share of the weight."""
-        return _centred(block, self.origin, self.offset, self.total) * self.gain
+    def to_theta(self, params: Params) -> shapes.Theta:
+        above_the_mean = params.intercept + self.x_mean @ params.coef - self.y_mean
+        slopes = params.coef * reciprocal(self.x_inverse_scale)[:, None]
+        return jnp.vstack([self.has_intercept * above_the_mean, slopes]) / self.y_scale
 
 
-def survey_of(
-    total: Any, origin: Any, offset: Any, spread: Any, count: Any, terms: Terms
-) -> Survey:
-    """Counting the ridge as spread keeps the Hessian's diagonal at 1."""
-    xp, d, mean = namespace(spread), len(terms.precision), origin + offset
-    in_x, eps = np.arange(len(mean)) < d, np.finfo(mean.dtype).eps
-    rounding = xp.concat([terms.rounding(), np.full(len(mean) - d, eps)])
-    ridge_spread, scale = xp.sqrt(terms.ridge / total), spread
-    if (common_scale := terms.common_scale(count)) is not False:
-        varies = in_x & ~is_constant(spread, mean, rounding)
-        common = length(xp.where(varies, spread, 0)) / d**0.5
-        scale = xp.where(common_scale & xp.where(terms.ridge > 0, in_x, varies), common, spread)
+class Moments(NamedTuple):
+    """Of the columns of `[X, y]`. Without an intercept they are taken about zero."""
 
-    scale = xp.hypot(scale, xp.where(in_x, ridge_spread, 0))
-    scale += 0 * scale  # inf turns NaN, which the fit reports, where it would give a gain of 0
+    total: Number  # of the weights, or 1 if all are 0
+    mean: PerVariable
+    mean_remainder: PerVariable  # what rounding took from `mean`
+    std: PerVariable
+    inverse_scale: PerVariable  # 0 for a constant column of X
+    ridge_std: Number  # sqrt(ridge / total)
+    rounding: PerColumn  # how far rounding the data may have moved a value, in the column's units
+    has_intercept: Number  # 1 or 0; with no weight at all there is none
+
+    @property
+    def units(self) -> Standardisation:
+        d, mean, inverse = len(self.rounding), self.mean, self.inverse_scale
+        return Standardisation(mean[:d], inverse[:d], mean[d:], 1 / inverse[d:], self.has_intercept)
+
+    @property
+    def x_inverse_scale(self) -> PerColumn:
+        return self.inverse_scale[: len(self.rounding)]
+
+    @property
+    def x_std(self) -> PerColumn:
+        """0 for a constant column."""
+        return namespace(self.std).where(
+            self.x_inverse_scale > 0, self.std[: len(self.rounding)], 0
+        )
+
+    @property
+    def penalty(self) -> PerColumn:
+        """The ridge adds `|penalty * slopes|**2` to the standardised problem."""
+        return self.ridge_std * self.x_inverse_scale
+
+    @property
+    def noise(self) -> PerColumn:
+        """`rounding`, on the standardised columns."""
+        return self.rounding * self.x_inverse_scale
+
+
+def moments_of(
+    data: Data, *, total: Number, origin: PerVariable, offset: PerVariable, std: PerVariable
+) -> Moments:
+    """From sums about an `origin`, whose distance to the mean is `offset`."""
+    xp, d, (mean, remainder) = namespace(std), len(data.precision), two_sum(origin, offset)
+    in_x, has_weight = np.arange(len(mean)) < d, total > 0
+    precision = xp.concat([data.rounding, np.full(len(mean) - d, epsilon(mean), mean.dtype)])
+    total = xp.where(has_weight, total, 1)
+    ridge_std = xp.sqrt(data.ridge / total)
+
+    scale = xp.hypot(std, xp.where(in_x, ridge_std, 0))
+    scale = xp.where(xp.isinf(scale), np.nan, scale)  # to be reported, and not taken as constant
     if_constant = xp.where(in_x, np.inf, xp.where(mean == 0, 1, abs(mean)))
-    gain = 1 / xp.where(is_constant(scale, mean, rounding), if_constant, scale)
-    intercept = xp.asarray(terms.intercept, mean.dtype)
-    return Survey(
+    return Moments(
         total=total,
-        origin=origin,
-        offset=offset,
-        spread=spread,
-        gain=gain,
-        penalty=ridge_spread * gain[:d],
-        noise=(rounding * (abs(mean) * gain + 0.5))[:d],
-        common_scale=xp.asarray(common_scale),
-        frame=Frame(mean[:d], gain[:d], mean[d:], 1 / gain[d:], intercept),
+        mean=mean,
+        mean_remainder=remainder,
+        std=std,
+        inverse_scale=1 / xp.where(is_constant(scale, mean, precision), if_constant, scale),
+        ridge_std=ridge_std,
+        rounding=(precision * xp.hypot(mean, std))[:d],
+        has_intercept=(has_weight & data.intercept).astype(mean.dtype),
     )
 
 
-def survey_rows(rows: Rows, terms: Terms) -> Survey:
-    """From passes of its own. A Gram matrix or a triangle gives a survey for free."""
-    xp = namespace(rows.X)
-    columns = xp.concat([rows.X, rows.y], axis=1)
-    total = xp.asarray(len(columns), columns.dtype) if rows.weights is None else rows.weights.sum()
-
-    def mean(values: Any) -> Any:
-        if not terms.intercept:
-            return xp.zeros_like(values[0])
-        return values.mean(0) if rows.weights is None else rows.weights / total @ values
-
-    origin = mean(columns)
-    offset = mean(columns - origin)
-    spread = column_lengths(_centred(rows, origin, offset, total))
-    return survey_of(total, origin, offset, spread, rows.count(), terms)
+def first_origin(data: Data) -> PerVariable:
+    """A point near the means. Sums about it lose no digits to a large offset."""
+    xp, rows = namespace(data.rows.X), data.rows
+    return blocks.rough_mean(rows) if data.intercept else xp.zeros(rows.width, rows.X.dtype)
 
 
-def survey_in_blocks(rows: Rows, terms: Terms) -> Survey:
-    """Like `survey_rows`, with no copy of `X`. The first pass finds units in which to square."""
-    xp, has_mean = namespace(rows.X), float(terms.intercept)
-    total = xp.asarray(len(rows.X), rows.X.dtype) if rows.weights is None else rows.weights.sum()
-
-    def root_shares(block: Rows) -> Any:
-        weights = xp.ones_like(block.y[:, 0]) if block.weights is None else block.weights
-        return xp.sqrt(weights / total)
-
-    def first_moments(values: Any, root: Any, origin: Any) -> tuple[Any, Any]:
-        moved = values - origin
-        return matmul(root * root, moved), matmul(root * root, abs(moved))
-
-    def second_moments(values: Any, root: Any, origin: Any, gain: Any) -> tuple[Any, Any]:
-        scaled = (values - origin) * root[:, None] * gain
-        return matmul(root, scaled), matmul(xp.ones_like(root), scaled * scaled)
-
-    def of_each_column(moments: Any, *by_column: Any) -> Any:
-        d = rows.X.shape[1]
-
-        def kernel(block: Rows) -> Any:
-            root = root_shares(block)
-            of_x = moments(block.X, root, *(a[:d] for a in by_column))
-            return of_x, moments(block.y, root, *(a[d:] for a in by_column))
-
-        return map(xp.concat, zip(*sum_over_blocks(kernel, rows)))
-
-    origin = has_mean * xp.concat(rough_mean(rows))
-    offset, unit = of_each_column(first_moments, origin)
-    origin += has_mean * offset
-    mean, square = of_each_column(second_moments, origin, reciprocal(unit))
-    spread = unit * xp.sqrt(xp.maximum(square - has_mean * mean * mean, 0))
-    return survey_of(total, origin, has_mean * unit * mean, spread, rows.count(), terms)
+class Correlations(NamedTuple):
+    moments: Moments
+    matrix: Matrix  # (d, d + k): Z.T @ [Z, standardised y]
+    error: Number  # its relative rounding; infinite if a square overflowed or underflowed
 
 
-def is_constant(spread: Any, mean: Any, rounding: Any = None) -> Any:
-    """Whether a column varies by no more than the rounding of its own values."""
-    return spread <= 2 * (np.finfo(mean.dtype).eps if rounding is None else rounding) * abs(mean)
+def standardise(data: Data) -> Correlations:
+    """For tall data, in one pass: the products of the columns about an origin hold it all."""
+    origin, d = first_origin(data), len(data.precision)
+    gram, squares = fold(partial(_products, origin=origin), data.rows)
+    xp, info, total = namespace(gram), np.finfo(gram.dtype), gram[0, 0]
+    products, square = gram[:, 1:] * reciprocal(total), squares[1:] * reciprocal(total)
+    offset = products[0] * float(data.intercept)
+    variance = xp.maximum(square - offset * offset, 0)
+    moments = moments_of(data, total=total, origin=origin, offset=offset, std=xp.sqrt(variance))
+    inverse, mean = moments.inverse_scale, moments.mean
+    matrix = inverse[:d, None] * (products[1:] - offset[:d, None] * offset) * inverse
+
+    # Centring magnifies rounding by `mean square about the origin / scale**2`. For a column that
+    # seems constant, the scale is the rounding of its mean.
+    cancelled = xp.where(inverse > 0, square * inverse * inverse, square / (info.eps * mean**2))
+    size = variance + (info.eps * mean) ** 2 + moments.ridge_std**2 * (np.arange(len(mean)) < d)
+    in_range = (size > info.tiny / info.eps) & (size < np.inf)
+    error = info.eps * xp.where(in_range, cancelled, np.inf).max().clip(min=1)
+    return Correlations(moments, matrix, error)
 
 
-def _centred(block: Rows, origin: Any, offset: Any, total: Any) -> Any:
-    share = (1 if block.weights is None else block.weights[:, None]) / total
-    return (side_by_side(block.X, block.y, origin) - offset) * namespace(total).sqrt(share)
+def _products(block: Rows, origin: PerVariable) -> tuple[Matrix, Any]:
+    """The weighted products of `[1, X]` with `[1, X, y]`, less the origin, and the squares."""
+    is_tiny = len(block.X) <= TINY_BLOCK[0] and 1 + block.width <= TINY_BLOCK[1]
+    if namespace(block.X) is jnp and is_tiny:
+        return by_platform(block, origin, cpu=_by_sums, other=_by_matrix_product)
+    return _by_matrix_product(block, origin)
+
+
+def _by_matrix_product(block: Rows, origin: PerVariable) -> tuple[Matrix, Any]:
+    columns, count = blocks.weighted_columns(block, origin), 1 + block.X.shape[1]
+    if block.y.shape[1] > max(count // 2, blocks.MANY_TARGETS):  # their own products are not needed
+        return columns[:, :count].T @ columns, (columns * columns).sum(0)
+    gram = columns.T @ columns
+    return gram[:count], gram.diagonal()
+
+
+def _by_sums(block: Rows, origin: PerVariable) -> tuple[Matrix, Any]:
+    """Thousands of tiny problems under `vmap` run ten times as fast in one loop of plain sums."""
+    X, y, weights = block
+    values = [a[:, j] for a in (X, y) for j in range(a.shape[1])]
+    z = [jnp.ones_like(values[0])] + [value - origin[j] for j, value in enumerate(values)]
+    wz = z if weights is None else [weights * column for column in z]
+    i, j = np.tril_indices(len(z))
+    place = np.zeros((len(z), len(z)), np.int32)
+    place[i, j] = place[j, i] = range(len(i))
+    gram = jnp.stack(sums(*(wz[a] * z[b] for a, b in zip(i, j))))[place]
+    return gram[: 1 + X.shape[1]], gram.diagonal()
+
+
+def moments_alone(data: Data) -> Moments:
+    """Where the columns are not multiplied together: two passes, and no copy of a large `X`."""
+    rows, has_mean = data.rows, float(data.intercept)
+    xp, total = namespace(rows.X), rows.all_weights().sum()
+
+    def over_the_rows(kernel: Callable[[Matrix, PerRow], Any]) -> Any:
+        def of_block(block: Rows) -> Any:
+            share = block.all_weights() * reciprocal(total)
+            return kernel(xp.concat([block.X, block.y], axis=1), share)
+
+        return fold(of_block, rows, size=blocks.cached_block_size(rows))
+
+    mean, unit = over_the_rows(
+        lambda values, share: (matmul(share, values), matmul(share, abs(values)))
+    )
+    origin = has_mean * mean
+
+    def about_the_origin(values: Matrix, share: PerRow) -> tuple[PerVariable, PerVariable]:
+        root = xp.sqrt(share)
+        scaled = (values - origin) * root[:, None] * reciprocal(unit)  # so no square overflows
+        return has_mean * matmul(root, scaled), matmul(xp.ones_like(root), scaled * scaled)
+
+    offset, square = over_the_rows(about_the_origin)
+    std = unit * xp.sqrt(xp.maximum(square - offset * offset, 0))
+    return moments_of(data, total=total, origin=origin, offset=unit * offset, std=std)

@@ -1,119 +1,182 @@
-"""The closed form for no more rows than columns: one unknown for each row.
+"""Factor, solve and refine for no more rows than columns, with one unknown for each row.
 
-    (Z @ Z.T + ridge) @ dual = target        slopes = Z.T @ dual
+    K @ dual = target        K = Z @ Z.T + ridge        slopes = Z.T @ dual
 
-With no ridge, that is the shortest of the solutions. JAX can differentiate it as it stands, and
-better than the equation in the coefficients, which divides its own rounding by the ridge.
+The residuals are `ridge * dual`. With no ridge, this is the shortest of the solutions.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
+import numpy as np
 
-from jaxreg.engine.closed_form.factor import Fit
-from jaxreg.engine.closed_form.refine import can_double
-from jaxreg.engine.closed_form.refine_wide import refine_wide
-from jaxreg.engine.closed_form.row_factor import RowFactor, factorise_rows
-from jaxreg.engine.closed_form.row_space import RowSpace, row_space, with_weight
-from jaxreg.engine.closed_form.standardise import Terms
-from jaxreg.engine.numerics.backend import Linear, as_symmetric_map, namespace, solve_symmetric
-from jaxreg.engine.numerics.conjugate_residual import pseudo_solve
-from jaxreg.engine.numerics.frame import reciprocal
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import (
-    differentiated_as,
-    with_derivatives_of,
-    without_derivatives,
-)
+from jaxreg.engine.closed_form import rank
+from jaxreg.engine.closed_form.centred import Centred
+from jaxreg.engine.closed_form.factor import inverse_row_lengths
+from jaxreg.engine.closed_form.refine import MAX_REFINEMENTS, can_double, needs_doubling
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics import doubled, matrices
+from jaxreg.engine.numerics.backend import epsilon, length, namespace, repeat_while, replace_if
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, Slopes, Targets
+from jaxreg.engine.solution import Fit
 from jaxreg.loss import Params
 
+MAX_CANCELLATION = 0.01  # of the target: the rounding of fitted values that are sums of huge terms
+TOO_LONG = 10  # times the longest that the shortest standardised slopes could be
 
-def fit_wide(given: Rows, terms: Terms, *, always_refine: bool = False) -> Fit:
-    """The rows may be tall, if no more of them have weight than there are columns."""
-    rows = with_weight(given)
-    space = row_space(rows, terms)
-    factor = factorise_rows(*without_derivatives((space, terms)))
-    Z, xp = space.Z, namespace(space.Z)
 
-    def solve_and_refine(times: Linear, v: Any) -> Any:
-        first = factor.solve(v)
-        return first + factor.solve(v - times(first))
+class RowFactor(NamedTuple):
+    """Describes K, with the directions that `Centred` fills in."""
 
-    dual = solve_symmetric(space.times, space.target, solve_and_refine)
-    slopes = (dual.T @ Z).T
-    slopes = with_derivatives_of(slopes, xp.where(factor.by_cholesky, slopes, factor.slopes))
-    # Where `dual` is accurate it gives the residuals, and no subtraction has rounded them.
-    residual = xp.where(factor.by_cholesky, space.ridge * dual, space.target - Z @ slopes)
-    rss = space.total * (residual * residual).sum()
-    slopes = differentiated_as(
-        _with_conflict, slopes, slopes, Z, *without_derivatives((factor, residual))
+    inverse_root: Matrix  # (n, n): inverse_root @ inverse_root.T inverts K, where it can be
+    by_cholesky: Flag
+    slopes: Slopes  # if not, the solution, since `Z.T @ dual` would round away its small directions
+    rank: Number  # of the fit, with the intercept
+    dependent: Flag  # whether some rows are combinations of others, with no ridge to part them
+    error: Number  # an estimate of the relative error of a solve
+
+    def solve(self, v: Targets) -> Targets:
+        return self.inverse_root @ (self.inverse_root.T @ v)
+
+
+class RowEstimate(NamedTuple):
+    dual: Targets
+    slopes: Slopes
+    residual: Targets
+
+
+def factorise(centred: Centred) -> RowFactor:
+    """By Cholesky if that keeps about half the digits, and else by an SVD and QR."""
+    xp, moments, (n, d) = namespace(centred.Z), centred.moments, centred.Z.shape
+    K = centred.row_products() + matrices.diagonal_matrix(xp.full(n, centred.ridge))
+    inverse_root, eps = matrices.cholesky(K)[1], epsilon(K)
+    independent = centred.count - moments.has_intercept
+    of_columns = rank.rank_with_ridge(
+        independent, moments.penalty, rank.arithmetic_noise(K, centred.count)
+    )
+    fast = RowFactor(
+        inverse_root=inverse_root,
+        by_cholesky=np.True_,
+        slopes=xp.zeros((d, centred.target.shape[1]), K.dtype),
+        rank=(of_columns + moments.has_intercept).astype(np.int32),
+        dependent=np.False_,
+        error=eps * inverse_row_lengths((inverse_root**2).sum(1) * K.diagonal()).max(),
+    )
+    # As for tall data: half the digits, and no direction that the data's rounding could make.
+    rounding = eps * K.diagonal() / rank.half_the_digits(K)
+    noise = centred.noise_eigenvalue / rank.MAX_NOISE_SHARE
+    trusted = rank.magnified(rounding + noise, inverse_root) <= 1
+    return replace_if(~trusted, lambda: _factorise_with_care(centred, K.diagonal()), fast)
+
+
+def _factorise_with_care(centred: Centred, diagonal: Matrix) -> RowFactor:
+    """With `[Z, filling] = left @ T.T @ right.T`, and `P @ R` the QR of `[T; sqrt(ridge)]`:
+
+    K = left @ R.T @ R @ left.T        slopes = right @ P[:n] @ inverse(R).T @ left.T @ target
+    """
+    xp, moments, (n, d) = namespace(centred.Z), centred.moments, centred.Z.shape
+    filled = xp.concat([centred.Z, centred.filling()], axis=1)
+    U, singular, _, keep, noise = centred.directions(filled)
+    left, T, right = matrices.complete_orthogonal(filled, U, keep)
+    independent = centred.count - moments.has_intercept - (~keep).sum(dtype=T.dtype)
+    of_columns = rank.rank_with_ridge(independent, moments.penalty, noise)
+    in_range = xp.arange(n) < keep.sum()
+    inverted = in_range | ((of_columns == d) & (centred.ridge > 0))
+    added = xp.where(inverted, moments.ridge_std / centred.unit, 1)
+    P, R = xp.linalg.qr(xp.vstack([T, matrices.diagonal_matrix(added)]))
+    inverse_root = left @ (matrices.invert_triangle(R) * inverted)
+    slopes = right[:d] @ (P[:n] @ (inverse_root.T @ centred.target))
+
+    smallest = xp.where(keep, singular, np.inf).min()
+    is_lost = _lost_to_scaling(
+        centred, slopes, inverse_root * in_range, right[:d] * in_range, smallest
+    )
+    return RowFactor(
+        inverse_root=inverse_root,
+        by_cholesky=np.False_,
+        slopes=xp.where(is_lost, np.nan, slopes),
+        rank=(of_columns + moments.has_intercept).astype(np.int32),
+        dependent=~inverted.all(),
+        error=epsilon(T) * xp.sqrt(rank.magnified(diagonal, inverse_root)),
     )
 
-    params = space.params(slopes)
-    if can_double(rows):
-        still = without_derivatives((params, dual, rows, space, factor))
-        params = with_derivatives_of(params, refine_wide(*still, always=always_refine))
-    return Fit(*_with_joining_rows((params, rss), given, space, factor), factor.rank)
+
+def _lost_to_scaling(
+    centred: Centred, slopes: Slopes, inverse_root: Matrix, right: Matrix, smallest: Number
+) -> Flag:
+    """For each target, whether rounding decides the slopes of huge columns that repeat each other.
+
+    It moves a slope that the rows leave open by `eps * size * |dual|`, or else it parts the columns
+    with slopes so huge that the fitted values cancel. Either counts only if it is far more than the
+    `smallest` standardised singular value accounts for.
+    """
+    sizes, eps, target = centred.column_sizes, epsilon(slopes), length(centred.target, axis=0)
+    open_size = (sizes * ((right * right).sum(1) < 1 - MAX_CANCELLATION)).max()
+    dual = length(inverse_root @ (inverse_root.T @ centred.target), axis=0)
+    standardised, expected = length(sizes[:, None] * slopes, axis=0), target / smallest
+    is_moved = eps * open_size * dual * open_size > standardised + expected
+    return is_moved | (eps * standardised > MAX_CANCELLATION * target + TOO_LONG * eps * expected)
 
 
-def fit_wide_by_products(given: Rows, terms: Terms) -> Fit:
-    """The same fit with no factor, for the derivatives of a descent. It needs a ridge."""
-    space = row_space(with_weight(given), terms)
-    by_products = _ByProducts(without_derivatives(space))
-    dual = solve_symmetric(space.times, space.target, lambda _, v: by_products.solve(v))
-    slopes = (dual.T @ space.Z).T
-    residual = space.target - space.Z @ slopes
-    fit = (space.params(slopes), space.total * (residual * residual).sum())
-    return Fit(*_with_joining_rows(fit, given, space, by_products), rank=None)
+def solve(centred: Centred, factor: RowFactor) -> RowEstimate:
+    """After Cholesky, solve again for what the residuals lack of `ridge * dual`."""
+    xp, dual = namespace(centred.Z), factor.solve(centred.target)
+    slopes = xp.where(factor.by_cholesky, (dual.T @ centred.Z).T, factor.slopes)
+    residual = centred.target - centred.Z @ slopes
+    step = factor.solve(xp.where(factor.by_cholesky, residual - centred.ridge * dual, 0))
+    dual, slopes = dual + step, slopes + (step.T @ centred.Z).T
+    # `ridge * dual` has cancelled nothing, but lacks the residuals of rows that conflict.
+    return RowEstimate(dual, slopes, xp.where(factor.dependent, residual, centred.ridge * dual))
 
 
-class _ByProducts(NamedTuple):
-    space: RowSpace
-
-    def solve(self, v: Any) -> Any:
-        def solve(v: Any) -> Any:
-            Z = self.space.Z
-            mean = (Z * Z).sum() / self.space.count + self.space.ridge  # eigenvalue
-            unit = abs(v).max(0)  # so that each target is solved to its own precision
-            split = pseudo_solve(lambda v: self.space.times(v) / mean, v * reciprocal(unit))
-            return split.solution * unit / mean
-
-        return as_symmetric_map(solve, v)
+def refine(data: Data, centred: Centred, factor: RowFactor, estimate: RowEstimate) -> Fit:
+    """Go on to the exact solution, if the estimate may be outside the tolerance."""
+    (dual, slopes, residual), params = estimate, centred.params(estimate.slopes)
+    if can_double(data.rows):
+        # Two steps shrink the error by `factor.error**2`, so they must start well inside 1.
+        converges = (factor.error < epsilon(dual) ** 0.25) & namespace(dual).isfinite(slopes).all()
+        needed = needs_doubling(data, factor.error) & converges
+        params = replace_if(needed, lambda: _in_doubled(data, centred, factor, dual), params)
+    return Fit(params, centred.moments.total * (residual * residual).sum(), factor.rank)
 
 
-def _with_conflict(slopes: Any, Z: Any, factor: RowFactor, residual: Any) -> Any:
-    """Add the term of a pseudo-inverse's derivative that is 0 if all the rows can be fitted."""
-    still, conflict = without_derivatives(Z), residual * factor.dependent
-    return slopes + (factor.solve(factor.solve(still @ (conflict.T @ Z).T)).T @ still).T
+class _Doubled(NamedTuple):
+    at_origin: doubled.Pair  # the fitted value there
+    slopes: doubled.Pair
+    dual: Targets
+    steps: Number
 
 
-def _with_joining_rows(
-    fit: tuple[Params, Any], given: Rows, space: RowSpace, factor: RowFactor | _ByProducts
-) -> tuple[Params, Any]:
-    """With derivatives in the weights that are 0."""
-    if given.weights is None:
-        return fit
-    fixed = without_derivatives((given, space, factor, fit[0]))
-    return differentiated_as(_as_rows_join, fit, fit, given.weights, *fixed)
+def _in_doubled(data: Data, centred: Centred, factor: RowFactor, dual: Targets) -> Params:
+    """Repeat the second step of `solve`, with the slopes and residuals in doubled precision."""
+    xp, units, sizes = namespace(dual), centred.moments.units, centred.column_sizes
+    X = xp.where(units.x_inverse_scale > 0, data.rows.X, units.x_mean) / centred.unit
+    origin = doubled.round_origin(units.x_mean / centred.unit, sizes)
+    design = doubled.design_matrix(data.rows._replace(X=X), origin)
+    root_share, share = centred.root_share[:, None], centred.ones[:, 0] ** 2
+    to_the_mean = share @ (X - origin)
 
+    def step(y: Targets, old: _Doubled) -> tuple[Flag, _Doubled]:
+        high, low = old.slopes
+        at_origin = units.y_mean - to_the_mean @ high
+        negated = (-xp.vstack([at_origin, high]), -xp.vstack([xp.zeros_like(at_origin), low]))
+        residual = doubled.add((y, 0), design.times(negated))[0]
+        step_at_mean = share @ residual
+        to_dual = factor.solve(root_share * (residual - step_at_mean) - centred.ridge * old.dual)
+        change = centred.Z.T @ to_dual
+        new = _Doubled(
+            at_origin=(at_origin, step_at_mean - to_the_mean @ change),
+            slopes=doubled.add(old.slopes, (change, 0)),
+            dual=old.dual + to_dual,
+            steps=old.steps + 1,
+        )
+        # Each slope is judged by its effect on the fitted values.
+        left = factor.error * abs(change).max(0) * sizes.max()
+        again = (left > epsilon(dual) * abs(high * sizes[:, None]).max(0)).any()
+        return again & (new.steps < MAX_REFINEMENTS), new
 
-def _as_rows_join(
-    fit: tuple[Params, Any],
-    weights: Any,
-    rows: Rows,
-    space: RowSpace,
-    factor: RowFactor | _ByProducts,
-    params: Params,
-) -> tuple[Params, Any]:
-    """Add the first-order change as rows of weight 0 gain some. With no ridge there is a jump."""
-    X, y = rows.X - space.x_mean, rows.y - space.y_mean
-    residual = jnp.where(rows.weights[:, None] == 0, y - X @ params.coef, 0)
-    weighted = (weights / space.total)[:, None] * residual
-    downhill = X.T @ weighted / space.unit
-    slopes = (downhill - space.Z.T @ factor.solve(space.Z @ downhill)) * reciprocal(space.ridge)
-    coef = slopes / space.unit
-    intercept = space.level.any() * weighted.sum(0) - space.x_mean @ coef
-    shrinking = 2 * space.ridge * (params.coef * space.unit * slopes).sum()
-    rss = space.total * ((weighted * residual).sum() - shrinking)
-    return jax.tree.map(jnp.add, fit, (Params(intercept, coef), rss))
+    high, low = design.transposed_times((root_share * dual, xp.zeros_like(dual)))
+    slopes = doubled.add((high[1:], low[1:]), (-to_the_mean[:, None] * high[0], 0))
+    start = _Doubled((units.y_mean, units.y_mean), slopes, dual, steps=np.int32(0))
+    end = repeat_while(step, data.rows.y, xp.asarray(True), start)
+    intercept = doubled.add(end.at_origin, doubled.vector_times(-origin, end.slopes))
+    return Params(intercept[0], end.slopes[0] / centred.unit)

@@ -1,85 +1,98 @@
 """Derivatives of an optimum, from the equation that defines it: `gradient(theta, data) = 0`.
 
-Differentiating that gives `hessian @ d_theta = -d_gradient`, with `theta` held still on the right.
+By the implicit function theorem, with `theta` held fixed on the right,
+
+    H @ d_theta = -d_gradient
+
 So the derivatives do not depend on how the optimum was found, and all solvers have the same ones.
+Nothing is differentiated through a factorisation, where repeated singular values would give NaN.
+
+If H is singular, that leaves the part of `d_theta` in its null space open. The shortest solution is
+the one of the form `H @ multiplier`, so it gains `null_projector @ d_H @ multiplier` as the null
+space turns (Golub and Pereyra, 1973).
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from jaxreg.engine.closed_form.factor import Factor, Fit
-from jaxreg.engine.closed_form.standardise import Terms
-from jaxreg.engine.closed_form.wide import fit_wide
-from jaxreg.engine.descent.curvature import Hessian
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.derivatives.wide import Outputs, for_few_rows
+from jaxreg.engine.descent.curvature import Curvature
 from jaxreg.engine.descent.problem import Problem, in_columns
-from jaxreg.engine.descent.rss_problem import rss_problem
-from jaxreg.engine.numerics.backend import Linear, replace_if
-from jaxreg.engine.numerics.frame import length
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.descent.robust import mean_and_variance, with_inlier_moments
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics.backend import reciprocal
+from jaxreg.engine.numerics.shapes import Flag, Linear, Matrix, Theta
 from jaxreg.engine.numerics.tracing import derivative_only, differentiated_as, without_derivatives
-from jaxreg.loss import Params
-
-Outputs: TypeAlias = tuple[Params, Any]  # and the RSS
-WideFit: TypeAlias = Callable[[Rows, Terms], Fit]
-ELSEWHERE = 1e-3  # of theta's length; with more than this undetermined, it is not the shortest
+from jaxreg.engine.solution import Fit
+from jaxreg.loss import Params, rss
 
 
-def at_optimum(problem: Problem, theta: Array, hessian: Hessian, singular: Array) -> Outputs:
-    """The parameters and RSS at `theta`, the optimum of a scaled problem, made differentiable.
-
-    Of many solutions, the shortest is the one of the form `rss_hessian @ multiplier`. That
-    condition moves it in the directions where the gradient is always 0.
-    """
+def at_optimum(problem: Problem, theta: Theta, curvature: Curvature, singular: Flag) -> Outputs:
+    """The parameters and RSS at `theta`, the optimum of a scaled problem, made differentiable."""
     theta = jax.lax.stop_gradient(in_columns(theta))
 
-    def solve(times: Linear, vector: Array) -> Array:
-        return problem.solve_linear(times, vector, hessian)
+    def solve(times: Linear, vector: Theta) -> Theta:
+        method = (lambda _, v: curvature.solve(v)) if problem.loss is rss else curvature.solve_other
+        return jax.lax.custom_linear_solve(times, vector, method, symmetric=True)
+
+    def if_singular(vector: Theta) -> Theta:
+        """An iterative solve of zeros takes no time, whichever way it is differentiated."""
+        return jnp.where(singular, vector, 0)
 
     root = jax.lax.custom_root(jax.grad(problem.objective), theta, lambda _, found: found, solve)
-    # An iterative solve of zeros takes no time, whichever way it is differentiated.
-    shortest = problem.rss_hessian_times(hessian.solve(singular * theta))
-    root += derivative_only(singular * hessian.undetermined(singular * shortest))
+    multiplier = curvature.solve(if_singular(theta))
+    turning = curvature.undetermined(if_singular(problem.hessian_times(multiplier)))
+    root += derivative_only(if_singular(turning))
     return problem.params(root), problem.rss(root)
 
 
-def for_few_rows(
-    outputs: Outputs, rows: Rows, terms: Terms, where: Any = True, fit: WideFit = fit_wide
-) -> Outputs:
-    """Give a fit on `rss` the derivatives of a wide `fit`, if too few rows have weight."""
-    if not rows.wide and rows.weights is None:
-        return outputs
-    return differentiated_as(_by_rows, outputs, outputs, rows, terms, where, fit)
+def differentiable(problem: Problem) -> Problem:
+    """The same problem, whose standardisation has the derivatives of the moments that it came from.
+
+    The shortest solution depends on the columns' scales, and so do the steps of an unfinished run.
+    """
+    problem = problem.centred(any_size=True)
+    if not problem.scaled:
+        return problem
+    rows, moments = problem.data.rows.with_y_in_columns(), problem.moments
+    weights, units = rows.all_weights()[:, None], moments.units
+
+    def changes(centred: Matrix, inverse_scale: Any) -> tuple[Any, Any]:
+        """In the mean, and in the variance over the square of the scale."""
+        mean, variance = mean_and_variance(centred * inverse_scale, weights, units.has_intercept)
+        return derivative_only(mean) * reciprocal(inverse_scale), derivative_only(variance)
+
+    X = rows.X if problem.x_is_centred else rows.X - units.x_mean
+    x_mean, x_variance = changes(X, units.x_inverse_scale)
+    y_mean, y_variance = changes(rows.y - units.y_mean, 1 / units.y_scale)
+    x_variance = jnp.where(problem.on_one_scale, x_variance.mean(), x_variance)
+    of_ridge = derivative_only(problem.data.ridge * reciprocal(weights.sum()))
+    x_variance += of_ridge * units.x_inverse_scale * units.x_inverse_scale
+    moments = moments._replace(
+        mean_remainder=moments.mean_remainder + jnp.concat([x_mean, y_mean]),
+        inverse_scale=moments.inverse_scale / jnp.sqrt(1 + jnp.concat([x_variance, y_variance])),
+    )
+    robust = problem.robust
+    if problem.loss is not rss:
+        robust = with_inlier_moments(robust, problem.loss, problem.data.rows, units)
+    return problem._replace(moments=moments, robust=robust)
 
 
-def nan_if_elsewhere(params: Params, theta: Array, hessian: Hessian, singular: Array) -> Params:
-    """A run that ended at another of many solutions has no derivative that we know."""
-    theta = jax.lax.stop_gradient(in_columns(theta))
-    away = length(hessian.undetermined(singular * theta)) > ELSEWHERE * length(theta)
-    poison = jnp.where(away, jnp.nan, 0.0)
-    return jax.tree.map(lambda a: a + derivative_only(a * poison), params)
+def with_derivatives(fit: Fit, data: Data, factor: Factor) -> Fit:
+    """For the closed form on tall data."""
+    data, d = data.in_columns(), len(data.precision)
+    outputs = differentiated_as(_by_columns, (fit.params, fit.rss), fit.params, data, factor)
+    if data.transformed:
+        is_square = (data.rows.count() == d + data.intercept) & (fit.rank == d + data.intercept)
+        outputs = for_few_rows(outputs, data, where=~is_square)
+    return Fit(*outputs, fit.rank)
 
 
-def with_closed_form_derivatives(fit: Fit, rows: Rows, terms: Terms, factor: Factor) -> Fit:
-    outputs = differentiated_as(_by_columns, fit[:2], fit.params, rows, terms.ridge, factor)
-    return Fit(*for_few_rows(outputs, rows, terms), fit.rank)
-
-
-def _by_columns(params: Params, rows: Rows, ridge: Array, factor: Factor) -> Outputs:
-    problem = rss_problem(rows, ridge, factor, scale=True).following_the_data()
-    still_rows, still_ridge = without_derivatives((rows, ridge))
-    hessian = rss_problem(still_rows, still_ridge, factor, scale=True).hessian
+def _by_columns(params: Params, data: Data, factor: Factor) -> Outputs:
+    problem = Problem(data, loss=rss, scaled=True, moments=factor.moments, factor=factor)
+    curvature = without_derivatives(problem).centred(any_size=True).curvature
     theta = problem.theta(params).at[0].set(0)  # centred data need no intercept
-    return at_optimum(problem, theta, hessian, hessian.is_singular())
-
-
-def _by_rows(outputs: Outputs, rows: Rows, terms: Terms, where: Any, fit: WideFit) -> Outputs:
-    def wide() -> Outputs:
-        params, rss, _ = fit(rows.with_y_in_columns(), terms)
-        return jax.tree.map(lambda new, old: new.reshape(old.shape), (params, rss), outputs)
-
-    few = rows.wide or rows.count() < rows.X.shape[1] + terms.intercept
-    return replace_if(few & where, wide, outputs)
+    return at_optimum(differentiable(problem), theta, curvature, curvature.is_singular())

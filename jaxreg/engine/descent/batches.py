@@ -9,20 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.engine.descent.problem import Batch
 from jaxreg.engine.descent.shuffle import shuffle
 from jaxreg.engine.descent.stopping import Run
-from jaxreg.engine.inputs.checks import as_count, check_choice
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.inputs.checks import as_count, as_key
+from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.shapes import Number
 from jaxreg.engine.numerics.tracing import any_member, select
-from jaxreg.errors import JaxregError
 
 T = TypeVar("T")
-Step: TypeAlias = Callable[[T, Batch], tuple[T, Any]]  # the new carry, and something to record
-SAMPLINGS = ("reshuffle", "once", "replacement")
+# From a carry, a batch and its share of all the rows, to the new carry and something to record.
+Step: TypeAlias = Callable[[T, Rows, Number], tuple[T, Any]]
 
 
 class FullBatch(NamedTuple):
+    padded: bool  # whether rows of weight 0 fill the data up to a common size
     shares_gradient: bool  # whether the rule's step takes the one that the stop has just taken
 
     @property
@@ -30,7 +30,7 @@ class FullBatch(NamedTuple):
         return 1
 
     def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
-        carry, record = step(carry, Batch(rows, share=1.0))
+        carry, record = step(carry, rows, 1.0)
         return carry, jax.tree.map(lambda a: a[None], record)
 
     def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
@@ -46,6 +46,10 @@ class Minibatches(NamedTuple):
     per_pass: Any
     room: int | None  # for a batch, if so
 
+    @property
+    def padded(self) -> bool:
+        return self.room is not None
+
     def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
         """Scan `step` over the batches of one pass. Rows left over make a last, smaller batch."""
         key = self.key if self.sampling == "once" else jax.random.fold_in(self.key, passes)
@@ -57,7 +61,7 @@ class Minibatches(NamedTuple):
             order = shuffle(key, self.n, room=self.n)
 
         def step_on(carry: T, index: Array) -> tuple[T, Any]:
-            return step(carry, Batch(rows.take(index), share=len(index) / self.n))
+            return step(carry, rows.take(index), len(index) / self.n)
 
         whole = len(order) // self.size * self.size
         carry, records = jax.lax.scan(step_on, carry, order[:whole].reshape(-1, self.size))
@@ -79,7 +83,7 @@ class Minibatches(NamedTuple):
             batch = rows.take(jax.lax.dynamic_slice_in_dim(order, first, room))
             size = jnp.minimum(self.size, length - first)
             batch = batch._replace(weights=jnp.where(jnp.arange(room) < size, batch.weights, 0))
-            return step(carry, Batch(batch, share=size.astype(rows.X.dtype) / self.n))[0]
+            return step(carry, batch, size.astype(rows.X.dtype) / self.n)[0]
 
         return jax.lax.fori_loop(np.int32(0), self.per_pass, step_on, carry)
 
@@ -90,21 +94,8 @@ class Minibatches(NamedTuple):
 Batches: TypeAlias = FullBatch | Minibatches
 
 
-def choose_batches(
-    n: int,
-    size: int | None,
-    key: Array | None,
-    sampling: str,
-    *,
-    padded: bool,
-    shares_gradient: bool = True,
-) -> Batches:
-    check_choice("sampling", sampling, SAMPLINGS)
-    if size is None:
-        return FullBatch(shares_gradient)
-    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-    if key is None or np.shape(key) != (() if typed else (2,)):
-        raise JaxregError("minibatches need key: one JAX random key, such as jax.random.key(0)")
+def minibatches(n: int, *, size: int, key: Any, sampling: str, padded: bool) -> Minibatches:
+    key = as_key(key)
     size = min(as_count("batch_size", size, least=1), n)
     per_pass = math.ceil(n / size)
     if not padded:

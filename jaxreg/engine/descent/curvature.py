@@ -1,109 +1,218 @@
-"""What a descent may ask about the Hessian of the RSS, whether or not it was factored."""
+"""What a descent may ask about the Hessian H of the RSS.
 
-from abc import ABC, abstractmethod
+On standardised data `H = 2 * total * C`, with C as in `closed_form/factor.py`. Up to 256 columns
+the factor of C answers at once. With more, H is known only by its products, each of which costs as
+much as a gradient. Vectors here are shaped like `theta`, with a column for each target.
+"""
+
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from jaxreg.engine.closed_form.standardise import Survey
-from jaxreg.engine.numerics.backend import Linear
+from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.closed_form.standardise import Moments, Standardisation
+from jaxreg.engine.numerics import krylov
+from jaxreg.engine.numerics.backend import epsilon, length, reciprocal
+from jaxreg.engine.numerics.blocks import MANY_COLUMNS
+from jaxreg.engine.numerics.matrices import eigh
+from jaxreg.engine.numerics.shapes import Flag, Linear, Matrix, Number, PerTarget, Theta, Vector
 
 MAX_FACTORED = 256  # columns; their factor takes as long as about ten gradients
+FEWEST_PRODUCTS = 100  # that a search may take, however short the run has been
+PRODUCTS_PER_PASS = 2  # that it may take on top of those
+PATIENCE = 8  # after a search that fails, the run grows by one part in this many before the next
+SUMMING = 1 / 8  # times the root of the row count: the roundings that a sum of sorted rows may lose
 
 
 class Search(NamedTuple):
-    """How hard to look for a Newton step, where that takes more than one solve."""
+    """How hard to look for Newton's step, where that takes more than one solve."""
 
-    passes: Array  # that the run has made, and so can afford again
-    too_long: Callable[[Array], Array]  # a cheap test that a step rules out stopping
-
-
-class Newton(NamedTuple):
-    step: Array
-    settled: Any  # it is Newton's step, or a part of it that is too long already
+    passes: Number  # that the run has made, and so can afford again
+    too_long: Callable[[Theta], Flag]  # a cheap test that a step rules out stopping
+    negligible: PerTarget  # an error in a standardised coefficient that would not matter
 
 
-@dataclass(frozen=True)
-class Hessian(ABC):
-    """On standardised data it is `H = 2 * total * C`, where C holds the columns' correlations.
+def column_sizes(moments: Moments) -> Vector:
+    """(1 + d,): the root of C's diagonal, intercept first. Each is 0 or 1, unless on one scale."""
+    of_x = jnp.hypot(moments.x_std * moments.x_inverse_scale, moments.penalty)
+    return jnp.hstack([moments.has_intercept, of_x])
 
-    On the data as given it is `T.T @ H @ T`, where `T` takes `[intercept, coef]` to
-    `[intercept + x_mean @ coef, coef / x_gain]`. Vectors have a column for each target.
-    """
 
-    times: Linear
-    survey: Survey
-    scaled: bool
-
-    @property
-    @abstractmethod
-    def rank(self) -> Array | None:
-        """None if it is not known."""
-
-    @abstractmethod
-    def may_be_singular(self) -> Array:
-        """As far as is known without a pass over the data."""
+class Curvature(NamedTuple):
+    times: Linear  # by H, in the descent's coordinates
+    units: Standardisation  # of those
+    moments: Moments  # that standardise the columns for C
+    factor: Factor | None
+    n_rows: int
 
     # For a rule's step
 
-    @abstractmethod
-    def largest_eigenvalue(self) -> Array: ...
+    def largest_eigenvalue(self) -> Number:
+        if self.factor is None:
+            return krylov.largest_eigenvalue(self.times, start=self._random_vector())
+        # The factor gives the direction, and autodiff the curvature along it.
+        first = jnp.hstack([self.units.has_intercept, self._shift * self.units.x_inverse_scale])
+        rest = jnp.pad(self.factor.root * reciprocal(self._stretch.T), ((0, 0), (1, 0)))
+        root = jnp.vstack([first, rest])
+        root *= reciprocal(abs(root).max())  # so that its square cannot overflow
+        direction = eigh(root @ root.T)[1][:, -1] @ root
+        vector = self._for_the_first_target(direction * reciprocal(length(direction)))
+        return (vector * self.times(vector)).sum()
 
-    @abstractmethod
-    def smallest_eigenvalue_bound(self) -> Array:
-        """`1 / trace(inverse)`, which is under the smallest eigenvalue but 0; 0 if not scaled."""
+    def smallest_eigenvalue_bound(self) -> Number:
+        """`1 / trace(inverse(H))`, on standardised data: under the smallest eigenvalue but 0."""
+        if self.factor is not None:
+            trace = ((self._stretch * self.factor.inverse_root) ** 2).sum()
+        else:  # as if all were equal, which holds unless columns are near collinear
+            d = len(self._stretch)
+            trace = min(self.n_rows, d) ** 2 / d
+        return 2 * self.moments.total / (1 + trace)
 
     # For the stop
 
-    @abstractmethod
-    def affords_a_search(self, passes: Array, last_search: Array) -> Any:
-        """Whether a run that looked for a Newton step after `last_search` passes may look again."""
+    def may_be_singular(self) -> Flag:
+        """As far as is known without a pass over the data."""
+        if self.factor is None:
+            return self.moments.ridge_std == 0
+        return self.factor.rank < len(self._stretch) + self.moments.has_intercept
 
-    @abstractmethod
-    def newton_step(self, gradient: Array, residual_size: Array, search: Search) -> Newton:
-        """It has nothing in directions that change no fit. `residual_size` sets the rounding."""
+    def affords_a_search(self, passes: Number, last_search: Number) -> Flag:
+        return self.factor is not None or passes - last_search > last_search // PATIENCE
 
-    @abstractmethod
-    def other_newton_step(
-        self, times: Linear, gradient: Array, slope_size: Array, curvature: Array, search: Search
-    ) -> Newton:
-        """For another loss, whose Hessian is `times`: about `curvature` times this one."""
+    def newton_step(self, gradient: Theta, size: PerTarget, search: Search) -> tuple[Theta, Flag]:
+        """The step, and whether it is settled: it is Newton's, or a part that is too long already.
+
+        It has nothing in directions that change no fit. The residuals' `size` sets the rounding.
+        """
+        if self.factor is None:
+            return self.search(self.times, gradient, size, search)
+        return self._from_whitened(self._to_whitened(gradient)), True
+
+    def search(
+        self, times: Linear, gradient: Theta, size: PerTarget, search: Search, relative: Number = 1
+    ) -> tuple[Theta, Flag]:
+        """`newton_step` by conjugate residuals, for a Hessian of about `relative` times H.
+
+        The step is Newton's once r, the part of the gradient that it does not explain, is under:
+
+            with a factor   half the gradient's digits.
+            with a ridge    what could still matter: `|error[j]| <= |r / penalty| / penalty[j]`.
+                            The ridge decides flat directions, so no rounding is excused there.
+            with neither    half the digits, or the gradient's own rounding. In a flat direction,
+                            the rounding of the columns that make it up is excused too.
+        """
+        eps, sizes = epsilon(gradient), column_sizes(self.moments)[:, None]
+        gradient, size = self._to_whitened(gradient) / relative, size / relative
+        unit = jnp.maximum(abs(gradient).max(0), eps * size)  # so that no square overflows
+        tolerance: Any = eps**0.5
+        has_ridge, noise, terms = np.False_, jnp.zeros_like(sizes), jnp.zeros_like(gradient)
+        if self.factor is None:
+            has_ridge = self.moments.ridge_std > 0
+            noise = jnp.pad(self.moments.noise, (1, 0))[:, None]
+            terms = sizes * size * reciprocal(unit)  # the size of what each entry is a sum of
+            tolerance = jnp.maximum(eps * terms, tolerance * sizes * reciprocal(sizes.max()))
+            tolerance = jnp.where(has_ridge, eps, tolerance)
+        inverse_penalty = jnp.hstack([1, reciprocal(self.moments.penalty)])[:, None]
+
+        def done(solution: Theta, residual: Theta) -> Flag:
+            error_bound = length(inverse_penalty * residual, axis=0) * inverse_penalty.max()
+            is_bounded = has_ridge & (error_bound * unit * relative <= search.negligible).all()
+            too_long = search.too_long(self._from_whitened(solution * unit))
+            return (abs(residual) <= tolerance).all() | is_bounded | too_long
+
+        solution, residual, flat = krylov.conjugate_residual(
+            self._whitened(times, relative),
+            gradient * reciprocal(unit),
+            done=done,
+            max_products=FEWEST_PRODUCTS + PRODUCTS_PER_PASS * search.passes.astype(unit.dtype),
+            flat_curvature=0 if self.factor else jnp.maximum(eps, (2 * noise) ** 2),
+        )
+        noise_along = length(noise * residual) * reciprocal(length(residual))
+        null_space_tolerance = tolerance + (noise_along + eps * SUMMING * self.n_rows**0.5) * terms
+        collinear = flat & (abs(residual) <= null_space_tolerance).all() & ~has_ridge
+        step, settled = self._from_whitened(solution * unit), done(solution, residual) | collinear
+        # With no curvature to go by, the step is along the gradient.
+        return jnp.where(step.any() | settled, step, self._from_whitened(gradient)), settled
 
     # For derivatives, which are taken on standardised data
 
-    @abstractmethod
-    def is_singular(self) -> Array: ...
+    def is_singular(self) -> Flag:
+        if self.factor is not None:
+            return self.may_be_singular()
+        # A random vector has a part in any null space.
+        probe = jnp.where(self.may_be_singular(), self._random_vector(), 0)
+        return self._split(probe).flat
 
-    @abstractmethod
-    def solve(self, vector: Array) -> Array:
-        """The pseudo-inverse times `vector`."""
+    def solve(self, vector: Theta) -> Theta:
+        """The pseudo-inverse of H times `vector`."""
+        if self.factor is None:
+            return self._split(vector).solution
+        first = self._from_whitened(self._to_whitened(vector))
+        if len(vector) <= MANY_COLUMNS:  # a larger factor may be rougher
+            return first
+        return first + self._from_whitened(self._to_whitened(vector - self.times(first)))
 
-    @abstractmethod
-    def solve_other(self, times: Linear, vector: Array) -> Array:
-        """Likewise for the Hessian of another loss."""
+    def solve_other(self, times: Linear, vector: Theta) -> Theta:
+        """Likewise for the Hessian of another loss, which is `times`."""
+        probe = self._to_whitened(self.times(self._random_vector()))
+        energy = abs(jnp.vdot(probe, self._whitened(times)(probe)))
+        relative = jnp.where(energy > 0, energy * reciprocal(jnp.vdot(probe, probe)), 1)
+        split = krylov.pseudo_solve(self._whitened(times, relative), self._to_whitened(vector))
+        return self._from_whitened(split.solution) / relative
 
-    @abstractmethod
-    def undetermined(self, vector: Array) -> Array:
+    def undetermined(self, vector: Theta) -> Theta:
         """The part of `vector` that changes no fitted value."""
+        if self.factor is not None:
+            slopes, basis = vector[1:], self.factor.basis
+            return jnp.pad(slopes - basis @ (basis.T @ slopes), ((1, 0), (0, 0)))
 
-    def _to_standard(self, gradient: Array) -> Array:
-        """The same gradient on standardised data, per unit of curvature."""
-        if not self.scaled:
-            mean, gain = self.survey.frame.x_mean[:, None], self.survey.frame.x_gain[:, None]
-            gradient = jnp.vstack([gradient[0], gain * (gradient[1:] - mean * gradient[0])])
-        return gradient / (2 * self.survey.total)
+        def project(_: Linear, vector: Theta) -> Theta:
+            return self._split(vector).residual * (2 * self.moments.total)
 
-    def _from_standard(self, step: Array) -> Array:
-        """The same step in the descent's coordinates."""
-        if self.scaled:
-            return step
-        coef = self.survey.frame.x_gain[:, None] * step[1:]
-        return jnp.vstack([step[0] - (self.survey.frame.x_mean[:, None] * coef).sum(0), coef])
+        # As a "solve", JAX differentiates and transposes it without looking inside its loop.
+        return jax.lax.custom_linear_solve(lambda v: v, vector, project, symmetric=True)
 
-    def _along(self, direction: Any) -> Array:
-        """`direction` for the first target. All have the same Hessian."""
-        shape = (len(direction), len(self.survey.frame.y_mean))
-        return jnp.zeros(shape, self.survey.total.dtype).at[:, 0].set(direction)
+    def _split(self, vector: Theta) -> krylov.Split:
+        return krylov.pseudo_solve_each(self._whitened(self.times), self._to_whitened(vector))
+
+    # Whitened coordinates are those in which H is nearest to the identity. With a factor it is the
+    # identity there. With none they are just the standardised ones, less any constant columns.
+
+    def _whitened(self, times: Linear, relative: Number = 1) -> Linear:
+        return lambda v: self._to_whitened(times(self._from_whitened(v))) / relative
+
+    def _to_whitened(self, gradient: Theta) -> Theta:
+        shift = (self._shift * self.moments.x_inverse_scale)[:, None]
+        slopes = self._stretch * gradient[1:] - shift * gradient[0]
+        slopes = slopes if self.factor is None else self.factor.inverse_root.T @ slopes
+        return jnp.vstack([self.moments.has_intercept * gradient[0], slopes]) / (
+            2 * self.moments.total
+        )
+
+    def _from_whitened(self, step: Theta) -> Theta:
+        slopes = step[1:] if self.factor is None else self.factor.inverse_root @ step[1:]
+        shift = (self._shift * self.moments.x_inverse_scale)[:, None]
+        intercept = self.moments.has_intercept * step[0] - (shift * slopes).sum(0)
+        return jnp.vstack([intercept, self._stretch * slopes])
+
+    @property
+    def _shift(self) -> Vector:
+        """(d,): the means of the columns that the descent sees, in the data's units."""
+        return self.moments.units.x_mean - self.units.x_mean
+
+    @property
+    def _stretch(self) -> Matrix:
+        """(d, 1): from a standardised slope to the descent's."""
+        return (self.moments.x_inverse_scale * reciprocal(self.units.x_inverse_scale))[:, None]
+
+    def _for_the_first_target(self, direction: Vector) -> Theta:
+        """All targets have the same Hessian."""
+        return jnp.pad(direction[:, None], ((0, 0), (0, len(self.units.y_mean) - 1)))
+
+    def _random_vector(self) -> Theta:
+        """The same one in every call, so that a fit can be repeated."""
+        draws = np.random.default_rng(0).standard_normal(1 + len(self._stretch))
+        return self._for_the_first_target(draws.astype(self.moments.std.dtype))

@@ -1,19 +1,20 @@
 """The iterates that a run visits, and the RSS and gradient at each."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg.engine.descent.problem import Problem, taylor_series
+from jaxreg.engine.descent.problem import Problem
 from jaxreg.engine.descent.stopping import Run
-from jaxreg.engine.numerics.frame import length
+from jaxreg.engine.numerics.backend import length
 from jaxreg.engine.numerics.tracing import any_member
 from jaxreg.engine.solution import History
 from jaxreg.errors import JaxregError
+from jaxreg.loss import rss
 
 HistoryOption: TypeAlias = bool | Literal["steps"]
 MAX_NUMBERS = 2**28  # in a history
@@ -27,7 +28,7 @@ class Log(NamedTuple):
 
     turns: Array
     limit: Array
-    iterates: Array | None  # a row for each turn, with one iterate or one for each step
+    iterates: Any  # a row for each turn, with one iterate or one for each step
 
     @property
     def full(self) -> Array:
@@ -48,7 +49,7 @@ def empty_log(run: Run, limit: Array | np.int32, room: int | None) -> Log:
 
 
 def recorded(run: Run) -> Array:
-    return run.params[None] if run.visited is None else run.visited
+    return run.theta[None] if run.visited is None else run.visited
 
 
 def as_option(history: object) -> HistoryOption:
@@ -75,19 +76,34 @@ def history_of(problem: Problem, start: Array, iterates: Array, passes: Array) -
     index = jnp.minimum(jnp.arange(len(path)), last)
     path = path[index]
 
-    rss: Callable[[Array], Array] = problem.rss
+    total: Callable[[Array], Array] = problem.rss
     objective: Callable[[Array], Array] = problem.objective
-    if per_pass > start.size and per_pass * problem.rows.X.size > COSTLY:
+    if per_pass > start.size and per_pass * problem.data.rows.X.size > COSTLY:
         # Expand about the better end, so that a small RSS is no difference of large ones.
-        anchor = jnp.where(rss(path[-1]) < rss(start), path[-1], start)
-        rss, objective = taylor_series(rss, anchor), problem.objective_about(anchor)
+        anchor = jnp.where(total(path[-1]) < total(start), path[-1], start)
+        total = _taylor_series(total, anchor)
+        objective = _taylor_series(objective, anchor) if problem.loss is rss else objective
 
     def measure(theta: Array) -> tuple[Array, Array]:
-        return rss(theta), length(jax.grad(objective)(theta))
+        return total(theta), length(jax.grad(objective)(theta))
 
-    size = int(np.clip(BLOCK_CELLS // problem.y.size, 1, MAX_BLOCK))
+    size = int(np.clip(BLOCK_CELLS // problem.data.rows.y.size, 1, MAX_BLOCK))
     totals, norms = _map_up_to(last, measure, path, size)
     return History(jax.vmap(problem.params)(path), totals[index], norms[index])
+
+
+def _taylor_series(quadratic: Callable[[Array], Array], anchor: Array) -> Callable[[Array], Array]:
+    """The same function, as `f + g @ d + d @ H @ d / 2`, which needs no pass over the rows."""
+    gradient, hessian_times = jax.linearize(jax.grad(quadratic), anchor)
+    basis = jnp.eye(anchor.size, dtype=anchor.dtype).reshape(-1, *anchor.shape)
+    hessian = jax.lax.map(hessian_times, basis).reshape(anchor.size, anchor.size)
+    value = quadratic(anchor)
+
+    def series(theta: Array) -> Array:
+        away = (theta - anchor).ravel()
+        return value + away @ (gradient.ravel() + hessian @ away / 2)
+
+    return series
 
 
 def _map_up_to(

@@ -1,225 +1,249 @@
-"""What a descent minimises, as a function of one array, `theta`: the intercept, then `coef`.
+"""What a descent minimises, as a function of one array, `theta`: the intercept, and then `coef`.
 
-With `scale`, `theta` holds the parameters of standardised data. Its shape is (1 + d,), or
-(1 + d, k) if `y` has k columns. There are two kinds of problem: one for `rss`, and one for any
-other loss. A problem lives only while its program is being traced.
+Its shape is (1 + d,), or (1 + d, k) if `y` has k columns. With `scale` it holds the parameters of
+standardised data. `rss` then sees standardised rows, so that large offsets cost no digits. Another
+loss sees the rows as they were given, since only `rss` is known not to mind.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
 
-from jaxreg.arrays import Scalar
 from jaxreg.engine.closed_form.factor import Factor
-from jaxreg.engine.closed_form.standardise import Survey
-from jaxreg.engine.descent.curvature import Hessian, Search
-from jaxreg.engine.descent.factored_hessian import FactoredHessian
-from jaxreg.engine.descent.product_hessian import ProductHessian
-from jaxreg.engine.descent.robust import Bulk
-from jaxreg.engine.numerics.backend import Linear
-from jaxreg.engine.numerics.frame import Frame, length, reciprocal
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import derivative_only
+from jaxreg.engine.closed_form.standardise import Moments, Standardisation
+from jaxreg.engine.descent.curvature import Curvature, column_sizes
+from jaxreg.engine.descent.robust import RobustScale, has_weight, typical
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.inputs.user_loss import call_loss
+from jaxreg.engine.numerics.backend import epsilon, finite_part, length, reciprocal
+from jaxreg.engine.numerics.blocks import LARGE_BLOCK, Rows, cached_block_size, fold
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Theta
+from jaxreg.engine.numerics.tracing import without_derivatives
 from jaxreg.loss import Loss, Params, predict, rss
 
-Norm = Callable[[Array], Array]  # of a change in `theta`: 1 at the edge of the tolerance
+BLOCK_MARGIN = 2  # on the rounding of a sum in blocks, for that of its terms
 
 
-class Batch(NamedTuple):
-    rows: Rows
-    share: Scalar  # of all the rows, not counting any padding
+class Problem(NamedTuple):
+    """It is a pytree, so it passes from one compiled program to the next."""
 
-
-@dataclass(frozen=True)
-class Problem(ABC):
+    data: Data
     loss: Loss
-    rows: Rows  # as the loss sees them
-    ridge: Array
-    row_frame: Frame  # from theta to the parameters that go with `rows`
-    frame: Frame  # from theta to the user's parameters
-    loss_unit: Array  # so that a scaled objective does not depend on the units of y
-    y: Array  # in the user's units, with a column for each target
-    summary: Factor | Survey  # of the columns: only their moments, if they are many
-    bulk: Bulk
     scaled: bool
-    steepest: Array | None = None  # the Hessian's steepest direction, if it is known already
+    moments: Moments  # by which `scale` standardises
+    factor: Factor | None  # if the columns are few
+    robust: Any = None  # the `RobustScale` of `y`, which a stop needs
+    on_one_scale: Flag = False  # whether `moments` gives all columns of X the same scale
+    x_is_centred: bool = False  # whether the mean has been subtracted from `data.rows.X` already
 
-    def objective(
-        self, theta: Array, batch: Batch | None = None, loss: Loss | None = None
-    ) -> Array:
-        """The loss plus the ridge penalty. A batch carries its share of the penalty."""
-        rows, share = batch or Batch(self.rows, share=1.0)
-        params = self.params(theta, self.row_frame)
-        penalty = share * (self.ridge * params.coef * params.coef).sum()
-        value = self.sum_over(rows, lambda block: (loss or self.loss)(params, *block))
-        return (value + penalty) / self.loss_unit
+    def objective(self, theta: Theta, rows: Rows | None = None, share: Number = 1.0) -> Number:
+        """The loss on `rows`, by default all, plus their `share` of the ridge penalty."""
+        params, rows = self.params(theta, self.row_units), self.as_seen(rows or self.data.rows)
+        penalty = share * (self.data.ridge * params.coef * params.coef).sum()
+        if self.loss is rss:
+            return self.sum_over(rows, lambda block: rss(params, *block)) + penalty
+        return (call_loss(self.loss, params, *rows) + penalty) / self.loss_unit
 
-    def sum_over(self, rows: Rows, term: Callable[[Rows], Array]) -> Array:
-        """`term(rows)`, for a term that is a sum over the rows."""
-        return term(rows)
-
-    def params(self, theta: Array, frame: Frame | None = None) -> Params:
-        """The parameters in the user's units, or in those of `frame`."""
-        params = (frame or self.frame).to_params(in_columns(theta))
-        return Params(*(a[..., 0] for a in params)) if self.rows.y.ndim == 1 else params
-
-    def theta(self, params: Params | None) -> Array:
-        """The inverse of `params`. None stands for zero."""
-        shape = (1 + self.rows.X.shape[1], *self.rows.y.shape[1:])
-        if params is None:
-            return jnp.zeros(shape, self.y.dtype)
-        return self.frame.to_theta(params._replace(coef=in_columns(params.coef))).reshape(shape)
-
-    def residuals(self, theta: Array, rows: Rows) -> Array:
-        """In the user's units, and the shape of the user's `y`."""
-        fitted = predict(self.params(theta, self.row_frame), rows.X)
-        return (rows.y - fitted) * self.row_unit
-
-    def rss(self, theta: Array) -> Array:
+    def rss(self, theta: Theta) -> Number:
         """In the user's units, and without the penalty."""
-        return self.squared_residuals(theta, unit=1).sum()
+        return (self._rss_by_target(theta, unit=1) * self.y_unit * self.y_unit).sum()
 
-    def squared_residuals(self, theta: Array, unit: Scalar) -> Array:
-        """Their weighted sum for each target."""
-        return self.sum_over(
-            self.rows, lambda rows: sum_of_squares(self.residuals(theta, rows) / unit, rows.weights)
+    def _rss_by_target(self, theta: Theta, unit: Any) -> PerTarget:
+        """In multiples of `unit` times `y_unit`."""
+        intercept, coef = self.row_units.to_params(in_columns(theta))
+        rows = self.as_seen(self.data.rows).with_y_in_columns()
+        params, of_each = Params(intercept / unit, coef / unit), jax.vmap(rss, (-1, None, -1, None))
+        return self.sum_over(rows._replace(y=rows.y / unit), lambda block: of_each(params, *block))
+
+    # The coordinates. `units` leads from `theta` to the user's parameters, and `row_units` to the
+    # parameters that the loss is given.
+    #
+    #                          `units`               the loss is given
+    #   not scaled             changes nothing       the user's parameters and rows
+    #   scaled, `rss`          the moments' own      centred X, and y centred and over `y_unit`
+    #   scaled, another loss   robust ones for y     the user's; its value is over `loss_unit`
+
+    @property
+    def standardises_rows(self) -> bool:
+        return self.scaled and self.loss is rss
+
+    @property
+    def units(self) -> Standardisation:
+        """From `theta` to the user's parameters."""
+        units, zeros, ones = self.moments.units, jnp.zeros_like, jnp.ones_like
+        x, y = units.x_mean, units.y_mean
+        if not self.scaled:
+            return Standardisation(zeros(x), ones(x), zeros(y), ones(y), units.has_intercept)
+        if self.loss is not rss:  # one scale for all targets, since the loss may tie them together
+            return units._replace(y_mean=self.robust.mean, y_scale=ones(y) * self.robust.std.max())
+        return units._replace(
+            x_mean=x + self.moments.mean_remainder[: len(x)],
+            y_mean=y + self.moments.mean_remainder[len(x) :],
         )
 
     @property
-    def survey(self) -> Survey:
-        return survey_in(self.summary)
+    def row_units(self) -> Standardisation:
+        """From `theta` to the parameters that go with the rows `as_seen`."""
+        if not self.standardises_rows:
+            return self.units
+        x_left, y_left = jnp.split(self.moments.mean_remainder, [len(self.data.precision)])
+        y_mean = y_left / self.y_unit
+        return self.units._replace(x_mean=x_left, y_mean=y_mean, y_scale=jnp.ones_like(y_mean))
 
     @property
-    def row_unit(self) -> Array:
-        """The unit of each target in `rows`."""
-        return self.frame.y_scale / self.row_frame.y_scale
+    def y_unit(self) -> Any:
+        """Of each target `as_seen`."""
+        return self.moments.units.y_scale if self.standardises_rows else 1
 
     @property
-    def hessian(self) -> Hessian:
+    def loss_unit(self) -> Number:
+        """So that a scaled objective does not depend on the units of `y`."""
+        return self.row_units.y_scale[0] ** 2
+
+    def as_seen(self, rows: Rows) -> Rows:
+        """The rows as the loss sees them: `y` is standardised here, and `sum_over` centres `X`."""
+        if not self.standardises_rows:
+            return rows
+        d, mean, inverse_scale = rows.X.shape[1], self.moments.mean, self.moments.inverse_scale
+        return rows._replace(y=(rows.y - mean[d:]) * inverse_scale[d:])
+
+    def sum_over(self, rows: Rows, term: Callable[[Rows], Any]) -> Any:
+        """`term(rows)`, which is a sum over them. A large `X` is centred a block at a time."""
+        if self.x_is_centred or not self.standardises_rows:
+            return term(rows)
+
+        def of_block(block: Rows) -> Any:
+            return term(block._replace(X=block.X - self.moments.units.x_mean))
+
+        if rows.X.size <= LARGE_BLOCK:
+            return of_block(rows)
+        return fold(of_block, rows, size=cached_block_size(rows))
+
+    def centred(self, *, any_size: bool = False) -> "Problem":
+        """With a centred copy of `X` if it is small, so that no step need centre it again."""
+        X, is_due = self.data.rows.X, self.standardises_rows and not self.x_is_centred
+        if not is_due or (X.size > LARGE_BLOCK and not any_size):
+            return self
+        data = self.data.with_rows(X=X - self.moments.units.x_mean)
+        return self._replace(data=data, x_is_centred=True)
+
+    def params(self, theta: Theta, units: Standardisation | None = None) -> Params:
+        """The user's parameters, or those in other `units`."""
+        params = (units or self.units).to_params(in_columns(theta))
+        return Params(*(a[..., 0] for a in params)) if self.data.rows.y.ndim == 1 else params
+
+    def theta(self, params: Params | None) -> Theta:
+        """The inverse of `params`. None stands for zero."""
+        X, y, _ = self.data.rows
+        shape = (1 + X.shape[1], *y.shape[1:])
+        if params is None:
+            return jnp.zeros(shape, X.dtype)
+        return self.units.to_theta(params._replace(coef=in_columns(params.coef))).reshape(shape)
+
+    # Sizes, for the default steps and the stop
+
+    @property
+    def curvature(self) -> Curvature:
         """Of the objective, if its loss were `rss`."""
-        shared = (self.rss_hessian_times, self.survey, self.scaled)
-        if isinstance(self.summary, Factor):
-            return FactoredHessian(*shared, factor=self.summary, steepest=self.steepest)
-        return ProductHessian(*shared, n_rows=len(self.y))
+        moments = self.moments if self.factor is None else self.factor.moments
+        units = self.units._replace(x_mean=self.scaled * moments.units.x_mean)
+        units, moments = without_derivatives((units, moments))  # only the products have any
+        return Curvature(self.hessian_times, units, moments, self.factor, len(self.data.rows.X))
 
-    def rss_hessian_times(self, vector: Array) -> Array:
-        gradient = jax.grad(lambda theta: self.objective(theta, loss=rss))
+    def hessian_times(self, vector: Theta) -> Theta:
+        """For the loss `rss`, whatever the problem's own is."""
+        # Wrapped, `rss` counts as another loss, and so keeps this problem's coordinates.
+        of_rss = self if self.loss is rss else self._replace(loss=jax.tree_util.Partial(rss))
+        gradient = jax.grad(of_rss.objective)
         return jax.jvp(gradient, (jnp.zeros_like(vector),), (vector,))[1]
 
-    def gradient_rounding(self, residual_size: Array) -> Array:
-        """One rounding of each entry of the gradient of `rss`, given each target's residuals."""
-        survey, d = self.survey, self.rows.X.shape[1]
-        columns = survey.column_sizes()
+    def relative_curvature(self, theta: Theta, rows: Rows, share: Number) -> Any:
+        """The loss's curvature on `rows` over that of `rss` on all rows; it may be per target."""
+        if self.loss is rss:
+            return jnp.asarray(share, theta.dtype)
+        # Measure it in the intercept, where that of `rss` is twice the total weight.
+        intercept, coef = self.params(theta)
+        slope = jax.grad(lambda intercept: call_loss(self.loss, Params(intercept, coef), *rows))
+        curvature = jax.linearize(slope, intercept)[1](jnp.ones_like(intercept))
+        # A loss such as |r|**1.5 has none where a residual is exactly 0.
+        return finite_part(curvature) / (2 * self.moments.total)
+
+    def residual_size(self, theta: Theta) -> PerTarget:
+        """In the user's units: the root mean square for `rss`, and else a typical one."""
+        rows, y_scale = self.data.rows, self.moments.units.y_scale
+        if self.loss is not rss:
+            return typical(abs(in_columns(rows.y) - self.fitted(theta)), has_weight(rows))
+        unit = 1 if self.standardises_rows else y_scale  # in which no square overflows
+        return y_scale * jnp.sqrt(self._rss_by_target(theta, unit) / self.moments.total)
+
+    def y_spread(self, theta: Theta) -> PerTarget:
+        """A robust scale of each target. A constant target has its own scale instead."""
+        robust: RobustScale = self.robust
+        y_scale = self.moments.units.y_scale
+        if_equal = y_scale
+        if self.loss is not rss:  # the few other rows may be outliers, so go by what is fitted
+            away = abs(self.fitted(theta) - robust.centre)
+            if_equal = y_scale.clip(max=away.max(0, where=has_weight(self.data.rows), initial=0))
+        return jnp.where(robust.spread > 0, robust.spread.clip(max=y_scale), if_equal)
+
+    def fitted(self, theta: Theta) -> Matrix:
+        """(n, k), for a loss that sees the rows as they were given."""
+        return predict(self.units.to_params(in_columns(theta)), self.data.rows.X)
+
+    def gradient_rounding(self, residual_size: PerTarget) -> Theta:
+        """One rounding of each entry of the gradient of `rss`, for residuals of that size."""
+        sizes, units = column_sizes(self.moments), self.moments.units
         if not self.scaled:
-            spread = columns[1:] * reciprocal(survey.frame.x_gain)
-            columns = jnp.hstack([columns[0], jnp.hypot(spread, survey.frame.x_mean)])
-        size = 2 * survey.total * columns[:, None] * (residual_size / self.frame.y_scale)
-        return np.finfo(size.dtype).eps * size.reshape(1 + d, *self.rows.y.shape[1:])
-
-    def summing_error(self) -> float:
-        """Of `sum_over`, as a fraction of that of a plain sum."""
-        return 1
-
-    def radius(self) -> Array:
-        if self.scaled:
-            return jnp.ones_like(self.loss_unit)
-        frame = self.summary.frame
-        row = jnp.hstack([frame.intercept_gain, frame.x_mean, reciprocal(frame.x_gain)])
-        return length(self.y_scale()) * reciprocal(length(row))
-
-    def y_spread(self, theta: Array) -> Array:
-        """Of the bulk of each target. A constant target has its scale instead."""
-        spread, deviation = self.bulk.spread, self.summary.frame.y_scale
-        return jnp.where(spread > 0, jnp.minimum(spread, deviation), deviation)
-
-    def objective_about(self, anchor: Array) -> Callable[[Array], Array]:
-        """The objective, for use at many points near `anchor`."""
-        return self.objective
-
-    @abstractmethod
-    def y_scale(self) -> Array:
-        """What `scale` divides each target by."""
-
-    @abstractmethod
-    def relative_curvature(self, theta: Array, batch: Batch) -> Array:
-        """The loss's curvature on `batch` over that of `rss` on all rows; it may be per target."""
-
-    @abstractmethod
-    def residual_size(self, theta: Array) -> Array:
-        """For each target, in the user's units."""
-
-    @abstractmethod
-    def is_within(
-        self, norm: Norm, theta: Array, gradient: Array, tolerance: Array, search: Search
-    ) -> Array:
-        """Whether the way to the optimum has a `norm` of at most 1.
-
-        Where the loss has no curvature to go by, its rows' slopes must cancel to `tolerance`.
-        """
-
-    @abstractmethod
-    def has_small_excess(self, theta: Array, gradient: Array, rtol: Scalar, passes: Array) -> Array:
-        """Whether the objective is within about a fraction `rtol` of its minimum."""
-
-    @abstractmethod
-    def solve_linear(self, times: Linear, vector: Array, hessian: Hessian) -> Array:
-        """Solve `times(x) = vector` for the objective's Hessian, given that of `rss`."""
-
-    @abstractmethod
-    def following_the_data(self) -> Self:
-        """The same problem, whose scaling has the derivatives of the moments that it came from."""
-
-    def _follow_columns(self, frame: Frame) -> Frame:
-        """Give `frame` the derivatives of the means and spreads of the columns of `X`."""
-        own = self.row_frame
-        shift, variance = moments((self.rows.X - own.x_mean) * own.x_gain, self.rows.weights, own)
-        variance = jnp.where(self.survey.common_scale, variance.mean(), variance)
-        total = len(self.y) if self.rows.weights is None else self.rows.weights.sum()
-        variance += self.ridge / total * own.x_gain * own.x_gain
-        return frame._replace(
-            x_mean=frame.x_mean + derivative_only(shift) * reciprocal(frame.x_gain),
-            x_gain=frame.x_gain / jnp.sqrt(1 + derivative_only(variance)),
-        )
+            spread = sizes[1:] * reciprocal(units.x_inverse_scale)
+            sizes = jnp.hstack([sizes[0], jnp.hypot(spread, units.x_mean)])
+        size = 2 * self.moments.total * sizes[:, None] * (residual_size / self.units.y_scale)
+        return epsilon(size) * size.reshape(len(sizes), *self.data.rows.y.shape[1:])
 
 
-def survey_in(summary: Factor | Survey) -> Survey:
-    return summary.survey if isinstance(summary, Factor) else summary
+@jax.tree_util.register_static  # so that a rule can keep it in its state, as SVRG does
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The `loss` that a rule is given: a function of `theta`, which a rule calls `params`."""
+
+    problem: Problem
+    rows: Rows | None = None  # the batch, or all of them
+    share: Number = 1.0  # the fraction of all the rows that are in the batch
+
+    def __call__(self, params: Theta) -> Number:
+        return self.problem.objective(params, self.rows, self.share)
+
+    def radius(self) -> Number:
+        """A length for `params` that moves the fitted values by about the spread of `y`."""
+        problem, units = self.problem, self.problem.moments.units
+        if problem.scaled:
+            return jnp.ones_like(units.has_intercept)
+        row = jnp.hstack([units.has_intercept, units.x_mean, reciprocal(units.x_inverse_scale)])
+        y_scale = units.y_scale if problem.loss is rss else problem.robust.std
+        return length(y_scale) * reciprocal(length(row))
+
+    def largest_curvature(self) -> Number:
+        """The largest eigenvalue of the Hessian that `rss` has on all the rows."""
+        return self.problem.curvature.largest_eigenvalue()
+
+    def smallest_curvature(self, params: Theta) -> Any:
+        """This batch's part of the smallest curvature: an estimate from below, or 0 for none."""
+        problem = self.problem
+        part = problem.relative_curvature(params, self.rows or problem.data.rows, self.share)
+        return part * (problem.curvature.smallest_eigenvalue_bound() if problem.scaled else 0)
+
+    def gradient_rounding(self, params: Theta) -> Theta:
+        """For each entry of the gradient of `rss` on all the rows, the size of its rounding."""
+        problem, rows = self.problem, self.problem.data.rows
+        rounding = problem.gradient_rounding(problem.residual_size(params))
+        if problem.standardises_rows and not problem.x_is_centred:
+            # A sum of n terms loses less in blocks of b: `sqrt(b / n + 1 / b)` times as much.
+            n, b = len(rows.X), cached_block_size(rows)
+            rounding *= min(BLOCK_MARGIN * (b / n + 1 / b) ** 0.5, 1)
+        return jax.lax.stop_gradient(rounding)
 
 
-def in_columns(array: Array) -> Array:
+def in_columns(array: Any) -> Matrix:
     return array.reshape(len(array), -1)
-
-
-def sum_of_squares(values: Array, weights: Array | None) -> Array:
-    """Down the rows, with their weights."""
-    if weights is None:
-        return (values * values).sum(0)
-    return (weights * values.T * values.T).sum(-1)
-
-
-def moments(values: Array, weights: Array | None, frame: Frame) -> tuple[Array, Array]:
-    """Each column's weighted mean, which is 0 without an intercept, and its variance about it."""
-    w = jnp.ones_like(values[:, :1]) if weights is None else in_columns(weights)
-    share = w / w.sum(0)
-    mean = frame.intercept_gain * (share * values).sum(0)
-    return mean, (share * (values - mean) * (values - mean)).sum(0)
-
-
-def taylor_series(quadratic: Callable[[Array], Array], anchor: Array) -> Callable[[Array], Array]:
-    """The same function, as `f + g @ d + d @ H @ d / 2`, which needs no pass over the rows."""
-    gradient, hessian_times = jax.linearize(jax.grad(quadratic), anchor)
-    basis = jnp.eye(anchor.size, dtype=anchor.dtype).reshape(-1, *anchor.shape)
-    hessian = jax.lax.map(hessian_times, basis).reshape(anchor.size, anchor.size)
-    value = quadratic(anchor)
-
-    def series(theta: Array) -> Array:
-        away = (theta - anchor).ravel()
-        return value + away @ (gradient.ravel() + hessian @ away / 2)
-
-    return series

@@ -1,66 +1,101 @@
-"""The centre and the spread of the bulk of a column, which no few rows can move."""
+"""The centre and the scale of the targets, measured so that no few rows can move them."""
 
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxreg.engine.numerics.rows import Rows
+from jaxreg.engine.closed_form.rank import is_constant
+from jaxreg.engine.closed_form.standardise import Standardisation
+from jaxreg.engine.inputs.user_loss import call_loss
+from jaxreg.engine.numerics.backend import finite_part, namespace, reciprocal, repeat_while
+from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Targets
+from jaxreg.engine.numerics.tracing import without_derivatives
+from jaxreg.loss import Loss, Params
 
 MAJORITY = 2 / 3  # above the 63% of an exponential distribution that lie under its mean
-SAMPLE = 10_000  # rows that NumPy sorts
+OUTLIER = 100  # typical spreads from the centre; nearer rows change the scale too little to matter
 
 
-class Bulk(NamedTuple):
-    centre: Any  # a typical value of each target
-    spread: Any  # a typical distance from it, among the rows that differ from it
+class RobustScale(NamedTuple):
+    centre: PerTarget  # a typical value
+    spread: PerTarget  # a typical distance from it, among the rows that differ from it
+    mean: PerTarget = None  # without the outliers, for a loss other than `rss`
+    std: PerTarget = None  # likewise
 
 
-def bulk_of(rows: Rows) -> Bulk:
-    _, y, weights = rows.with_y_in_columns()
-    if isinstance(y, np.ndarray) and isinstance(weights, np.ndarray | None):
-        return _by_medians(y if weights is None else y[weights > 0])
-    y, counted = jnp.asarray(y), has_weight(weights)
+def robust_scale(rows: Rows) -> RobustScale:
+    y, counted = rows.with_y_in_columns().y, has_weight(rows)
     centre = typical(y, counted)
-    return Bulk(centre, typical(abs(y - centre), counted & (y != centre)))
+    return RobustScale(centre, spread=typical(abs(y - centre), counted & (y != centre)))
 
 
-def has_weight(weights: Any) -> Array:
-    return jnp.ones((1, 1), bool) if weights is None else weights[:, None] > 0
+def has_weight(rows: Rows) -> Matrix:
+    return rows.all_weights()[:, None] > 0
 
 
-def typical(values: Array, counted: Array) -> Array:
+def typical(values: Targets, counted: Matrix) -> PerTarget:
     """For each column, a value with at most two thirds of the `counted` rows on either side.
 
     That is the mean, unless outliers drag it away. Then it is the mean of the fuller side, and so
     on. A median would need a sort, which XLA does slowly, and which gathers sharded rows.
     """
-    values, counted = jax.lax.stop_gradient(values), jnp.broadcast_to(counted, values.shape)
+    xp, values = namespace(values), without_derivatives(values)
+    counted = xp.broadcast_to(counted, values.shape)
     majority = MAJORITY * counted.sum(0)
 
-    def narrow(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        kept = search[0]
+    def narrow(values: Targets, search: tuple[Matrix, PerTarget]) -> tuple[Flag, Any]:
+        kept, _ = search
         mean = values.sum(0, where=kept) / kept.sum(0, dtype=values.dtype)
         # Rounding or overflow must not carry the mean past the values, or no row would drop out.
-        low = values.min(0, where=kept, initial=jnp.inf)
-        high = values.max(0, where=kept, initial=-jnp.inf)
-        centre = jnp.where(low <= high, jnp.fmin(jnp.fmax(mean, low), high), 0)
+        low = values.min(0, where=kept, initial=np.inf)
+        high = values.max(0, where=kept, initial=-np.inf)
+        centre = xp.where(low <= high, xp.fmin(xp.fmax(mean, low), high), 0)
         too_high = (counted & (values < centre)).sum(0) > majority
         too_low = (counted & (values > centre)).sum(0) > majority
         dropped = kept & ((too_high & (values >= centre)) | (too_low & (values <= centre)))
-        return kept & ~dropped, centre, dropped.any()
+        return dropped.any(), (kept & ~dropped, centre)
 
-    start = (counted, jnp.zeros_like(values[0]), jnp.ones((), bool))
-    return jax.lax.while_loop(lambda search: search[2], narrow, start)[1]
+    return repeat_while(narrow, values, xp.ones((), bool), (counted, xp.zeros_like(values[0])))[1]
 
 
-def _by_medians(y: np.ndarray) -> Bulk:
-    """NumPy sorts quickly, and has nothing to compile."""
-    y = np.sort(y[:: len(y) // SAMPLE + 1], axis=0)
-    centre = y[(len(y) - 1) // 2]
-    with np.errstate(all="ignore"):  # the solver reports what is not finite
-        distances = np.sort(abs(y - centre), axis=0)
-    middle = ((distances == 0).sum(0) + len(y) - 1) // 2  # of those that are not 0
-    return Bulk(centre, distances[middle, range(len(middle))])
+def with_inlier_moments(
+    robust: RobustScale, loss: Loss, rows: Rows, units: Standardisation
+) -> RobustScale:
+    """Add the `mean` and `std` of `y` without the outliers, which a robust loss ignores."""
+    y, counted, (centre, spread, _, _) = rows.with_y_in_columns().y, has_weight(rows), robust
+    mostly_equal = (counted & (y == centre)).sum(0) > MAJORITY * counted.sum(0)
+    inlier = abs(y - centre) <= jnp.where(mostly_equal, 0, OUTLIER * spread)
+    origin = units.has_intercept * centre
+    unit = spread + abs(centre - origin)  # in which no square overflows
+    mean, variance = mean_and_variance(
+        values=jnp.where(inlier, y - origin, 0) * reciprocal(unit),
+        weights=jnp.where(inlier, rows.all_weights()[:, None], 0),
+        has_intercept=units.has_intercept,
+    )
+    std = unit * jnp.sqrt(jnp.where(variance > 0, variance, 1))
+
+    # Inliers that are all equal take the residual at which `rss` has the other rows' mean slope.
+    targets = rows.y.shape[1:]
+    flat_line = Params(centre.reshape(targets), jnp.zeros((rows.X.shape[1], *targets), y.dtype))
+    slopes = jax.lax.stop_gradient(row_slopes(loss, flat_line, rows))
+    count = (slopes > 0).sum(0, dtype=y.dtype)
+    by_slopes = jnp.where(count > 0, slopes.sum(0) * reciprocal(2 * count), np.inf)
+    constant = (variance == 0) | is_constant(std, centre)
+    std = jnp.where(constant, by_slopes.clip(max=units.y_scale), std)
+    return robust._replace(mean=origin + unit * mean, std=std)
+
+
+def row_slopes(loss: Loss, params: Params, rows: Rows) -> Targets:
+    """The size of the loss's derivative in each `y`, per unit of weight; 0 if it has none."""
+    slopes = jax.grad(call_loss, argnums=3)(loss, params, *rows).reshape(len(rows.y), -1)
+    return finite_part(abs(slopes) * reciprocal(rows.all_weights())[:, None])
+
+
+def mean_and_variance(values: Matrix, weights: Matrix, has_intercept: Number) -> tuple[Any, Any]:
+    """Of each column, in a form that JAX can differentiate. Without an intercept the mean is 0."""
+    share = weights * reciprocal(weights.sum(0))
+    mean = has_intercept * (share * values).sum(0)
+    return mean, (share * (values - mean) * (values - mean)).sum(0)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.engine.descent.objective import Objective
+from jaxreg.engine.descent.problem import Objective
 from jaxreg.errors import JaxregError
 
 
@@ -41,13 +41,10 @@ class CheckedRule(NamedTuple):
 
         return jax.tree.map(settle, self.rule.init(loss, params))
 
-    @property
-    def tracks_gradient(self) -> bool:
-        """Whether its state holds an estimate of the gradient on all the rows."""
-        return getattr(self.rule, "tracked_gradient", None) is not None
-
     def gradient(self, loss: Objective, params: Array, state: Any) -> Array:
-        return self.rule.tracked_gradient(state) if self.tracks_gradient else jax.grad(loss)(params)
+        """On all the rows: the estimate that the rule's state holds, if it tracks one."""
+        tracked = getattr(self.rule, "tracked_gradient", None)
+        return jax.grad(loss)(params) if tracked is None else tracked(state)
 
     def step(self, loss: Objective, params: Array, state: Any) -> tuple[Array, Any]:
         before, after = (params, state), self.rule.step(loss, params, state)

@@ -1,19 +1,17 @@
 """When a run ends, and with what status. Every test is of the gradient on all the data."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxreg.arrays import Scalar
 from jaxreg.engine.descent import distance
-from jaxreg.engine.descent.objective import Objective
-from jaxreg.engine.descent.problem import Problem, in_columns
+from jaxreg.engine.descent.problem import Objective, Problem, in_columns
 from jaxreg.engine.inputs.checks import as_number
-from jaxreg.engine.numerics.frame import length
+from jaxreg.engine.numerics.backend import epsilon, length
+from jaxreg.engine.numerics.shapes import Flag, Number, Theta, Vector
 from jaxreg.engine.numerics.tracing import if_wanted, is_traced
 from jaxreg.engine.solution import Status
 from jaxreg.errors import JaxregError
@@ -23,193 +21,150 @@ RUNNING = -1  # a status that no finished run has
 BLOW_UP = 1e6  # times the first gradient; no convergent run overshoots by so much
 FULL_BATCH_RTOL = 1e-10
 MINIBATCH_RTOL = 1e-4
-GRADIENT_ROUNDING = 4  # times eps times the gradient at zero: about the shortest that is reached
-MIN_WINDOW = 2**3  # passes
+GRADIENT_ROUNDINGS = 4  # of the gradient at zero: about the shortest that is reached
+SHORTEST_WINDOW = 8  # passes
+WINDOWS_IN_A_DOUBLING = 4  # of the passes, so that each outlasts the swings of a slow descent
 MAX_PASSES = 2**31 - 2  # the count is an int32, and a run this long would take hours
 
 
-class Watch(NamedTuple):
+class GradientNorms(NamedTuple):
     """What a stop remembers of the gradient's length."""
 
-    now: Array
-    at_zero: Array
-    at_start: Array  # or its usual length, if that is larger
-    rounding: Array  # about what rounding leaves of it at the optimum
-    peaks: Array  # in this window of passes so far, and in the window before
-    last_search: Array  # the pass after which the distance to the optimum was last measured
+    now: Number
+    at_zero: Number
+    at_start: Number  # or its usual length, if that is larger
+    rounding: Number  # about what rounding leaves of it at the optimum
+    peaks: Vector  # (2,): in this window of passes so far, and in the window before
 
 
 class Run(NamedTuple):
     """A descent between two passes over the data."""
 
-    params: Array
+    theta: Theta
     state: Any  # the rule's own
-    passes: Array
-    status: Array
-    watch: Watch
-    visited: Array | None = None  # the iterate after each step of the last pass, if it is wanted
+    passes: Number
+    status: Number
+    norms: GradientNorms
+    last_search: Number  # the pass after which the distance to the optimum was last measured
+    visited: Any = None  # the iterate after each step of the last pass, if it is wanted
 
     @property
-    def running(self) -> Array:
+    def running(self) -> Flag:
         return self.status == RUNNING
 
 
-def first_run(loss: Objective, params: Array, state: Any) -> Run:
-    now = length(jax.grad(loss)(params))
-    at_zero = length(jax.grad(loss)(jnp.zeros_like(params)))
+def first_run(loss: Objective, theta: Theta, state: Any) -> Run:
+    now = length(jax.grad(loss)(theta))
+    at_zero = length(jax.grad(loss)(jnp.zeros_like(theta)))
     # The gradient at zero is no measure of anything if zero is itself the optimum.
-    usual = jnp.maximum(at_zero, loss.smallest_curvature(params).min() * loss.radius())
-    rounding = GRADIENT_ROUNDING * np.finfo(params.dtype).eps * usual
-    count = jnp.zeros((), np.int32)
-    watch = Watch(
-        now=now,
-        at_zero=at_zero,
-        at_start=jnp.maximum(now, usual),
-        rounding=jnp.maximum(rounding, _along_collinear_columns(loss.problem)),
-        peaks=jnp.array([0, np.finfo(params.dtype).max], params.dtype),
-        last_search=count - 1,
-    )
-    return Run(params, state, passes=count, status=count + RUNNING, watch=watch)
+    usual = jnp.maximum(at_zero, loss.smallest_curvature(theta).min() * loss.radius())
+    rounding = GRADIENT_ROUNDINGS * epsilon(theta) * usual
+    if loss.problem.loss is rss:  # another's slopes are not those of its residuals
+        rounding = jnp.maximum(rounding, _along_collinear_columns(loss.problem))
+    peaks = jnp.array([0, np.finfo(theta.dtype).max], theta.dtype)
+    norms = GradientNorms(now, at_zero, jnp.maximum(now, usual), rounding, peaks)
+    zero = jnp.zeros((), np.int32)
+    return Run(theta, state, passes=zero, status=zero + RUNNING, norms=norms, last_search=zero - 1)
 
 
-def _along_collinear_columns(problem: Problem) -> Array:
+def _along_collinear_columns(problem: Problem) -> Number:
     """The gradient that the data's rounding leaves there, which no rule should go on to fit."""
-    if problem.loss is not rss:  # its slopes are not those of its residuals
-        return jnp.zeros_like(problem.loss_unit)
-    roundings = length(problem.survey.noise) / np.finfo(problem.y.dtype).eps
-    of_one_column = problem.gradient_rounding(problem.y_scale()).max()
-    return problem.hessian.may_be_singular() * roundings * of_one_column / len(problem.y) ** 0.5
-
-
-class Gradient(NamedTuple):
-    """On all the data. A rule's estimate saves a pass, but only the true one can end a run."""
-
-    problem: Problem
-    run: Run
-    value: Array
-    is_estimate: bool
-    may_search: Any  # for the distance to the optimum
-
-    def exact(self) -> Array:
-        return jax.grad(self.problem.objective)(self.run.params) if self.is_estimate else self.value
-
-    def is_short(self, test: Callable[[Array], Array]) -> Array:
-        """Apply `test` to its length."""
-        short = test(self.run.watch.now)
-        if not self.is_estimate:
-            return short
-        return if_wanted(short, lambda: test(length(self.exact())))
-
-    def search(self, wanted: Any, is_near: Callable[[Array, Array], Array]) -> tuple[Array, Watch]:
-        """`is_near(theta, gradient)`, if it is `wanted` and the run can afford it."""
-        run, wanted = self.run, wanted & self.may_search
-        near = if_wanted(wanted, lambda: is_near(in_columns(run.params), in_columns(self.exact())))
-        last_search = jnp.where(wanted, run.passes, run.watch.last_search)
-        return near, run.watch._replace(last_search=last_search)
-
-
-class SmallGradient(NamedTuple):
-    """The gradient's length is under `atol`, or under `rtol` times its length at zero."""
-
-    atol: Scalar
-    rtol: Scalar
-
-    def arrived(self, gradient: Gradient) -> tuple[Array, Watch]:
-        watch = gradient.run.watch
-        tolerance = jnp.maximum(self.atol, self.rtol * watch.at_zero)
-        is_set = self.atol + self.rtol > 0
-        return gradient.is_short(lambda now: (now <= tolerance) & is_set), watch
-
-
-class NearOptimum(NamedTuple):
-    """The gradient is under `atol`; or it is as short as it gets, and the optimum is near.
-
-    As short as it gets is `rtol` times its length at zero, or where rounding stalls it: its peak
-    over a window of passes is no lower than over the window before. A short gradient can also
-    mean a flat valley or one huge row, so the distance that remains is then measured.
-    """
-
-    atol: Scalar
-    rtol: float
-
-    def arrived(self, gradient: Gradient) -> tuple[Array, Watch]:
-        problem, run, watch = gradient.problem, gradient.run, gradient.run.watch
-        short = watch.now <= jnp.maximum(self.rtol * watch.at_zero, watch.rounding)
-        peak, last_peak = jnp.maximum(watch.peaks[0], watch.now), watch.peaks[1]
-        window_over = _ends_a_window(run.passes)
-        stalled = window_over & (peak >= last_peak)
-        peaks = jnp.where(window_over, jnp.array([0, peak]), jnp.array([peak, last_peak]))
-
-        def is_near(theta: Array, gradient: Array) -> Array:
-            return distance.is_near(problem, theta, gradient, self.rtol, run.passes)
-
-        near, watch = gradient.search((short | stalled) & run.running, is_near)
-        return near | gradient.is_short(lambda now: now < self.atol), watch._replace(peaks=peaks)
-
-
-def _ends_a_window(passes: Array) -> Array:
-    """Four windows lie between powers of two, so each outlasts the swings of a slow descent."""
-    power_of_two = 2**30 >> (jax.lax.clz(passes) - 1)
-    return passes & (jnp.maximum(power_of_two >> 2, MIN_WINDOW) - 1) == 0
-
-
-class SmallExcess(NamedTuple):
-    """For minibatches, whose gradient stays noisy: the objective is within `rtol` of its least."""
-
-    rtol: Scalar
-
-    def arrived(self, gradient: Gradient) -> tuple[Array, Watch]:
-        problem, run = gradient.problem, gradient.run
-
-        def is_close(theta: Array, gradient: Array) -> Array:
-            return problem.has_small_excess(theta, gradient, self.rtol, run.passes)
-
-        return gradient.search((self.rtol > 0) & run.running, is_close)
+    roundings = length(problem.moments.noise) / epsilon(problem.moments.std)
+    of_one_column = problem.gradient_rounding(problem.moments.units.y_scale).max()
+    left = roundings * of_one_column / len(problem.data.rows.X) ** 0.5
+    return jnp.where(problem.curvature.may_be_singular(), left, 0)
 
 
 class Stop(NamedTuple):
-    test: SmallGradient | NearOptimum | SmallExcess
-    max_passes: np.int32  # a NumPy number is traced, so a new limit compiles nothing
-    gets_estimates: bool  # of the gradient, from a rule that tracks it
+    """A run has arrived, by each `test`, when:
 
-    def judge(self, problem: Problem, run: Run, gradient: Array) -> Run:
+    gradient   its length is under `atol`, or under `rtol` times its length at zero.
+    distance   it is under `atol`; or it is as short as it gets, and the optimum is near. A short
+               gradient alone can also mean a flat valley, or one huge row.
+    excess     the objective is within `rtol` of its least. This is for minibatches, whose gradient
+               stays noisy.
+    """
+
+    test: Literal["gradient", "distance", "excess"]
+    atol: Number
+    rtol: Number
+    max_passes: np.int32  # a NumPy number is traced, so a new limit compiles nothing
+    gets_estimates: bool  # of the gradient. They save a pass, but only the true one can end a run.
+
+    def judge(self, problem: Problem, run: Run, gradient: Theta) -> Run:
         """Give `run` the status that its `gradient` calls for. One that has ended keeps its own."""
-        at_start = run.watch.at_start
+        at_start, is_last = run.norms.at_start, run.passes >= self.max_passes
         unit = jnp.where(at_start > 0, at_start, 1)  # in which no square overflows
         now = unit * jnp.linalg.norm(gradient / unit)
-        run = run._replace(watch=run.watch._replace(now=now))
-        is_last = run.passes >= self.max_passes
-        may_search = is_last | problem.hessian.affords_a_search(run.passes, run.watch.last_search)
-        evidence = Gradient(problem, run, gradient, self.gets_estimates, may_search)
-        arrived, watch = self.test.arrived(evidence)
+        run = run._replace(norms=run.norms._replace(now=now))
+        arrived, run = self._arrived(problem, run, gradient, is_last)
 
-        blown_up = (now > BLOW_UP * at_start) & (at_start > 0)
         status = jnp.where(is_last, Status.MAX_STEPS.value, RUNNING)
-        status = jnp.where(blown_up, Status.DIVERGED.value, status)
+        status = jnp.where(
+            (now > BLOW_UP * at_start) & (at_start > 0), Status.DIVERGED.value, status
+        )
         status = jnp.where(arrived, Status.CONVERGED.value, status)
         broken = jnp.where(run.passes == 0, Status.NON_FINITE.value, Status.DIVERGED.value)
         status = jnp.where(jnp.isfinite(now), status, broken).astype(np.int32)
-        return run._replace(status=jnp.where(run.running, status, run.status), watch=watch)
+        return run._replace(status=jnp.where(run.running, status, run.status))
+
+    def _arrived(
+        self, problem: Problem, run: Run, gradient: Theta, is_last: Flag
+    ) -> tuple[Flag, Run]:
+        norms = run.norms
+
+        def true_gradient() -> Theta:
+            return jax.grad(problem.objective)(run.theta) if self.gets_estimates else gradient
+
+        def holds(of_length: Callable[[Number], Flag]) -> Flag:
+            if not self.gets_estimates:
+                return of_length(norms.now)
+            return if_wanted(of_length(norms.now), lambda: of_length(length(true_gradient())))
+
+        if self.test == "gradient":
+            tolerance = jnp.maximum(self.atol, self.rtol * norms.at_zero)
+            return holds(lambda now: (now <= tolerance) & (self.atol + self.rtol > 0)), run
+
+        measure, wanted, under_atol = distance.has_small_excess, self.rtol > 0, False
+        if self.test == "distance":
+            stalled, norms = _has_stalled(norms, run.passes)
+            short = norms.now <= jnp.maximum(self.rtol * norms.at_zero, norms.rounding)
+            measure, wanted = distance.is_near, short | stalled
+            under_atol = holds(lambda now: now < self.atol)
+
+        def is_near() -> Flag:
+            theta, gradient = in_columns(run.theta), in_columns(true_gradient())
+            return measure(problem, theta, gradient, self.rtol, run.passes)
+
+        wanted &= is_last | problem.curvature.affords_a_search(run.passes, run.last_search)
+        wanted &= run.running
+        last_search = jnp.where(wanted, run.passes, run.last_search)
+        arrived = if_wanted(wanted, is_near) | under_atol
+        return arrived, run._replace(norms=norms, last_search=last_search)
+
+
+def _has_stalled(norms: GradientNorms, passes: Number) -> tuple[Flag, GradientNorms]:
+    """Whether the gradient's peak over a window of passes is no lower than over the one before."""
+    leading_zeros = jax.lax.clz(jnp.maximum(passes, 1))  # of an int32
+    power_of_two = 1 << (31 - leading_zeros)  # the one at or below `passes`
+    window = jnp.maximum(power_of_two // WINDOWS_IN_A_DOUBLING, SHORTEST_WINDOW)
+    window_is_over = passes % window == 0
+    peak, last_peak = jnp.maximum(norms.peaks[0], norms.now), norms.peaks[1]
+    peaks = jnp.where(window_is_over, jnp.array([0, peak]), jnp.array([peak, last_peak]))
+    return window_is_over & (peak >= last_peak), norms._replace(peaks=peaks)
 
 
 def choose_stop(
-    *,
-    atol: Scalar,
-    rtol: Scalar | None,
-    default_rtol: float,
-    max_passes: int,
-    minibatches: bool,
-    estimates: bool,
+    rule: Any, *, atol: Number, rtol: Number, max_passes: int, minibatches: bool
 ) -> Stop:
     atol = as_number("atol", atol)
-    rtol = None if rtol is None else as_number("rtol", rtol)
-    limit = np.int32(min(max_passes, MAX_PASSES))
-    if minibatches:
-        if not is_traced(atol) and atol:
-            raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
-        return Stop(
-            SmallExcess(MINIBATCH_RTOL if rtol is None else rtol), limit, gets_estimates=estimates
-        )
-    if rtol is None:
-        return Stop(NearOptimum(atol, default_rtol), limit, gets_estimates=estimates)
-    return Stop(SmallGradient(atol, rtol), limit, gets_estimates=estimates)
+    if minibatches and not is_traced(atol) and atol:
+        raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
+    default = MINIBATCH_RTOL if minibatches else getattr(rule, "default_rtol", FULL_BATCH_RTOL)
+    return Stop(
+        test="excess" if minibatches else "distance" if rtol is None else "gradient",
+        atol=atol,
+        rtol=as_number("rtol", default if rtol is None else rtol),
+        max_passes=np.int32(min(max_passes, MAX_PASSES)),
+        gets_estimates=hasattr(rule, "tracked_gradient"),
+    )

@@ -1,5 +1,6 @@
 """Check the shapes, sizes and ranges of what a solver is given."""
 
+import contextlib
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -9,8 +10,15 @@ import numpy as np
 
 from jaxreg.arrays import Array, ArrayLike, Scalar, as_array, check_indexes
 from jaxreg.engine.numerics.backend import namespace
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import compiled, is_traced, on_array
+from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.shapes import Flag
+from jaxreg.engine.numerics.tracing import (
+    compiled,
+    is_traced,
+    lenient,
+    on_array,
+    without_derivatives,
+)
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params
 
@@ -21,6 +29,7 @@ _NON_NEGATIVE = (lambda x: (x >= 0) & (x < np.inf), "must be finite and not nega
 _RANGES: dict[str, tuple[Callable[[Any], Any], str]] = {
     "weights": _NON_NEGATIVE,
     "ridge": _NON_NEGATIVE,
+    "ridges": _NON_NEGATIVE,
     "atol": _NON_NEGATIVE,
     "rtol": _NON_NEGATIVE,
     "burn_in": _NON_NEGATIVE,
@@ -34,6 +43,11 @@ def as_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
     check_indexes(X=X, y=y, weights=weights)
     X, y = as_array("X", X), as_array("y", y)
     for name, array in (("X", X), ("y", y)):
+        if not all(isinstance(side, int) for side in array.shape):
+            raise JaxregError(
+                f"{name} has the symbolic shape {array.shape}, and a fit needs fixed sizes; "
+                "export it for the most rows, and give any spare ones a weight of 0"
+            )
         if array.ndim not in (1, 2) or 0 in array.shape[1:]:
             raise JaxregError(f"{name} has shape {array.shape}; it must be (n,) or (n, columns)")
     if len(X) != len(y):
@@ -55,34 +69,35 @@ def numpy_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
 
 
 def as_number(name: str, value: Scalar) -> Scalar:
-    """An option that may be traced. Out of range it raises or, as a tracer cannot, turns NaN."""
+    """An option that may be traced."""
     if isinstance(value, str):
         raise JaxregError(f"{name} must be a number, not {value!r}")
     number = as_array(name, value)
     if number.ndim:
         raise JaxregError(f"{name} must be one number; use jax.vmap to try several")
-    known = jax.lax.stop_gradient(number) if is_traced(number) else number  # as under `grad` alone
-    test, requirement = _RANGES[name]
-    if not is_traced(known) and not test(float(known)):
-        raise JaxregError(f"{name} {requirement}, not {float(known):g}")
-    return _nan_if_out_of_range(name, number) if is_traced(number) else np.float64(number)
-
-
-@compiled
-def _nan_if_out_of_range(name: str, number: Array) -> Array:
-    return jnp.where(_RANGES[name][0](number), number, np.nan)
+    return _in_range(name, number)
 
 
 def as_ridges(value: ArrayLike) -> Array:
-    """Like `as_number`, for several."""
     ridges = as_array("ridges", value)
     if ridges.ndim != 1 or not len(ridges):
         raise JaxregError(f"ridges must be a list of one or more numbers, not shape {ridges.shape}")
-    known = jax.lax.stop_gradient(ridges) if is_traced(ridges) else ridges
-    test, requirement = _RANGES["ridge"]
-    if not is_traced(known) and not test(np.asarray(known)).all():
-        raise JaxregError(f"ridges {requirement}")
-    return _nan_if_out_of_range("ridge", ridges) if is_traced(ridges) else np.asarray(ridges, float)
+    return _in_range("ridges", ridges)
+
+
+def _in_range(name: str, values: Array) -> Any:
+    """Out of range it raises or, as a tracer cannot, turns NaN."""
+    known, (test, requirement) = without_derivatives(values), _RANGES[name]  # under `grad` alone
+    if not is_traced(known):
+        known = np.asarray(jax.device_get(known), np.float64)
+        if not test(known).all():
+            raise JaxregError(f"{name} {requirement}, not {known[~test(known)][0]:g}")
+    return _nan_if_out_of_range(name, values) if is_traced(values) else known[()]
+
+
+@compiled
+def _nan_if_out_of_range(name: str, values: Array) -> Array:
+    return jnp.where(_RANGES[name][0](values), values, np.nan)
 
 
 def as_count(name: str, value: Any, least: int) -> int:
@@ -102,6 +117,17 @@ def as_init(init: Params, rows: Rows) -> Params:
     return Params(intercept, coef)
 
 
+@lenient()
+def as_key(key: Any) -> jax.Array:
+    """One random key of any generator, typed or in the older form of raw bits."""
+    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    with contextlib.suppress(AttributeError, TypeError, ValueError):
+        key = key if typed else jax.random.wrap_key_data(key)
+        if key.shape == ():
+            return key
+    raise JaxregError("minibatches need key: one JAX random key, such as jax.random.key(0)")
+
+
 def check_size(n_rows: float, n_columns: int) -> None:
     if min(n_rows, n_columns) > MAX_SIDE:
         raise JaxregError(
@@ -115,22 +141,21 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise JaxregError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
-def check_weights(weights: Array, *, some: bool = True) -> Any:
-    """Raise if one is out of range or, with `some`, if all are 0. For a tracer, return false."""
-    in_range, any_positive = on_array(_judge_weights, weights)
-    if is_traced(in_range):
-        return in_range & any_positive
-    if some and not any_positive:
-        raise JaxregError("weights are all zero, which leaves no rows to fit")
-    if not in_range:
+def check_weights(weights: Array, may_all_be_zero: Flag) -> Flag:
+    """Raise if they are invalid. If that cannot be known yet, return whether they are valid."""
+    in_range, leave_a_fit = on_array(_judge_weights, weights, may_all_be_zero)
+    if not is_traced(in_range) and not in_range:
         raise JaxregError(f"weights {_RANGES['weights'][1]}")
-    return np.True_
+    if not is_traced(leave_a_fit) and not leave_a_fit:
+        raise JaxregError("weights are all zero, which leaves no rows to fit")
+    return in_range & leave_a_fit if is_traced(leave_a_fit) else np.True_
 
 
-def _judge_weights(weights: Array) -> tuple[Any, Any]:
-    return _RANGES["weights"][0](weights).all(), weights.any()
+def _judge_weights(weights: Array, may_all_be_zero: Flag) -> tuple[Flag, Flag]:
+    return _RANGES["weights"][0](weights).all(), weights.any() | may_all_be_zero
 
 
+@lenient()
 def name_non_finite(rows: Rows, first_row: int = 0) -> None:
     """Raise on the first NaN or inf. Solvers notice them for free, so this runs only then."""
     for name, array in (("X", rows.X), ("y", rows.y)):

@@ -8,22 +8,25 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array
-from jaxreg.engine.numerics.rows import Rows
-from jaxreg.engine.numerics.tracing import compiled, is_traced
+from jaxreg.engine.numerics.backend import namespace
+from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.tracing import compiled, is_traced, on_array
 
 LOW_BITS = 2**11 - 1  # an integer without these fits in a float of its own width
-# Machine epsilons of narrow floats, by their names in NumPy, JAX, pandas, Polars and Arrow.
-_EPSILONS = {
+# How far rounding may have moved a narrow float, as a fraction of it, by the dtype's names in
+# NumPy, JAX, pandas, Polars and Arrow. That is a machine epsilon, for the few operations that made
+# the value. Half precision only stores values, so they were rounded once, by half an epsilon.
+_PRECISIONS = {
     **dict.fromkeys(["float32", "float"], 2.0**-23),
-    **dict.fromkeys(["float16", "halffloat"], 2.0**-10),
-    "bfloat16": 2.0**-7,
+    **dict.fromkeys(["float16", "halffloat"], 2.0**-10 / 2),
+    "bfloat16": 2.0**-7 / 2,
 }
 
 
 def column_precision(dtypes: Sequence[Any], d: int, working: np.dtype) -> np.ndarray:
-    """The machine epsilon of each of `d` columns: the coarser of its own and the `working` one."""
+    """That of each of `d` columns: the coarser of its own and the `working` machine epsilon."""
     known = {dtype: str(dtype).lower().removesuffix("[pyarrow]") for dtype in set(dtypes)}
-    own = np.array([_EPSILONS.get(known[dtype], 0) for dtype in dtypes], working)
+    own = np.array([_PRECISIONS.get(known[dtype], 0) for dtype in dtypes], working)
     return np.maximum(own, np.full(d, np.finfo(working).eps))
 
 
@@ -41,42 +44,41 @@ def loses_digits(values: Array, dtype: np.dtype) -> bool:
     return values.dtype.kind == "f" and values.dtype.itemsize > dtype.itemsize
 
 
-def narrowed(values: Array, weights: Array | None, dtype: np.dtype) -> tuple[Array, Array | None]:
+def narrowed(values: Array, weights: Array | None, dtype: np.dtype) -> tuple[Array, Any]:
     """`values` less an origin, so that a cast to `dtype` keeps their low digits; and the origin.
 
     Epoch seconds in float32 and nanoseconds in float64 need this. The origin is a column's value
-    nearest to zero among the rows that have weight, so that no cell grows. It may be None.
+    nearest to zero among the rows that have weight, so that no cell grows. It is None if no
+    digit is at risk.
     """
     if not loses_digits(values, dtype):
         return values, None
-    if isinstance(values, jax.Array):
-        return _narrow_on_device(values, weights, dtype)
-    if is_traced(weights):
+    if isinstance(values, np.ndarray) and is_traced(weights):
         return _narrow_by_pieces(_pieces(values, dtype), weights, _blur(values.dtype))
-    counted = values if weights is None else values[np.asarray(weights) > 0]
-    origin = _origin(counted.min(0), counted.max(0), dtype)
-    return (measured_from(origin, values), origin) if origin.any() else (values, None)
+    return on_array(_narrow, values, weights, dtype)
 
 
-def _origin(low: Array, high: Array, dtype: np.dtype) -> Array:
+def _narrow(values: Array, weights: Any, dtype: np.dtype) -> tuple[Array, Array]:
+    xp = namespace(values)
+    if xp is jnp:
+        values = jax.lax.optimization_barrier(values)  # XLA reorders sums of constants
+    counted = values
+    if weights is not None:  # a row without weight stands in as the heaviest, or as 0 if all are so
+        weights = xp.asarray(weights)
+        heaviest = xp.where(weights.any(), values[weights.argmax()], 0)
+        counted = xp.where(weights > 0, values.T, heaviest[..., None]).T
+    low, high = counted.min(0), counted.max(0)
     origin = (low.clip(min=0) + high.clip(max=0)).astype(_widest_float(low))
-    if low.dtype.kind == "f":  # a column that varies only by rounding should stay constant
-        return origin * (high - low > _blur(low.dtype) * abs(origin))
-    return origin * (abs(origin) > 2.0 ** np.finfo(dtype).nmant)
+    if values.dtype.kind == "f":  # a column that varies only by rounding should stay constant
+        origin = xp.where(high - low > _blur(values.dtype) * abs(origin), origin, 0)
+    else:
+        origin = xp.where(abs(origin) > 2.0 ** np.finfo(dtype).nmant, origin, 0)
+    return measured_from(origin, values).astype(dtype, copy=False), origin.astype(dtype)
 
 
 def _blur(dtype: np.dtype) -> float:
     """The range that rounding alone can give a column, as a fraction of its values."""
     return 8 * float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
-
-
-@compiled
-def _narrow_on_device(values: Array, weights: Array | None, dtype: np.dtype) -> tuple[Array, Array]:
-    counted = values = jax.lax.optimization_barrier(values)  # XLA reorders sums of constants
-    if weights is not None:  # a row without weight stands in as the heaviest
-        counted = jnp.where(weights > 0, values.T, values[weights.argmax()][..., None]).T
-    origin = _origin(counted.min(0), counted.max(0), dtype)
-    return measured_from(origin, values).astype(dtype), origin.astype(dtype)
 
 
 def _pieces(values: np.ndarray, dtype: np.dtype) -> list[Array]:

@@ -1,7 +1,9 @@
 """Call a loss that a user wrote, and catch the slips that would fit the wrong thing."""
 
+import copy
 import inspect
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,8 +22,15 @@ _BROADCAST = (
 )
 
 
+def as_it_is_now(loss: Loss) -> Loss:
+    """JAX cannot see a plain object change, so it must not reuse what it compiled for one."""
+    is_function = inspect.isfunction(loss) or isinstance(loss, partial | jax.stages.Wrapped)
+    is_plain_object = callable(loss) and not is_function and jax.tree_util.all_leaves([loss])
+    return partial(copy.copy(loss)) if is_plain_object else loss
+
+
 @compiled
-def call_loss(loss: Loss, params: Params, X: Array, y: Array, weights: Array | None) -> Array:
+def call_loss(loss: Loss, params: Params, X: Array, y: Any, weights: Array | None) -> Array:
     """`loss(params, X, y, weights)`, where `X` is in columns.
 
     A loss written for one feature, as `y - intercept - coef * x`, gets `x` as a vector.
@@ -60,6 +69,8 @@ def _how_to_pass(loss: Loss, weights: Array | None) -> tuple[list[Any], dict[str
     """Give the loss `weights` only if it has a place for them, which is not another option's."""
     parameters = inspect.signature(loss).parameters
     fourth = next(iter(list(parameters.values())[3:]), None)
+    if fourth is not None and fourth.name != "weights" and "weights" in parameters:
+        fourth = None  # it is another option
     if fourth is not None and fourth.kind not in (fourth.KEYWORD_ONLY, fourth.VAR_KEYWORD):
         has_own_default = fourth.default is not None and fourth.default is not fourth.empty
         if not has_own_default or (fourth.name == "weights" and weights is not None):

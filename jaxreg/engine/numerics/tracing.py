@@ -10,7 +10,6 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
 
 from jaxreg.engine.numerics.programs import PREFIX, cache
 
@@ -20,16 +19,29 @@ _TRACED = (jax.Array, np.ndarray, np.generic, float)
 
 
 @contextlib.contextmanager
-def usual_promotion() -> Iterator[None]:
-    """Let ranks and dtypes mix as they do in NumPy, however strict the caller's settings are."""
-    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+def lenient() -> Iterator[None]:
+    """However strict the caller's settings, mix ranks and dtypes, and send options to a device."""
+    ranks, dtypes = jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard")
+    with ranks, dtypes, jax.transfer_guard("allow"):
         yield
 
 
 @contextlib.contextmanager
 def _full_precision() -> Iterator[None]:
-    with jax.default_matmul_precision("highest"), usual_promotion():
+    with jax.default_matmul_precision("highest"), lenient():
         yield
+
+
+def partition(tree: Any, wanted: Callable[[Any], bool]) -> tuple[list[Any], Any]:
+    """The `wanted` leaves, with None for the others; and all else that `combine` needs."""
+    leaves, structure = jax.tree.flatten(tree)
+    chosen = [leaf if wanted(leaf) else None for leaf in leaves]
+    return chosen, (structure, tuple(a if b is None else None for a, b in zip(leaves, chosen)))
+
+
+def combine(chosen: list[Any], rest: Any) -> Any:
+    structure, others = rest
+    return structure.unflatten(b if a is None else a for a, b in zip(chosen, others))
 
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
@@ -37,19 +49,17 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        tree: Any
-        leaves, tree = jax.tree.flatten((args, kwargs))
-        traced = [x if isinstance(x, _TRACED) else None for x in leaves]
-        static = tuple(x if t is None else None for x, t in zip(leaves, traced))
+        traced, static = partition((args, kwargs), lambda leaf: isinstance(leaf, _TRACED))
 
         def run(traced: list[Any]) -> T:
-            args, kwargs = tree.unflatten([s if t is None else t for s, t in zip(static, traced)])
+            args, kwargs = combine(traced, static)
             with _full_precision():
                 return function(*args, **kwargs)
 
         run.__name__ = PREFIX + function.__name__
         shapes = tuple(getattr(array, "shape", ()) for array in traced)
-        return cache.call((function, tree, static, shapes), lambda: jax.jit(run), traced)
+        with jax.transfer_guard("allow"):
+            return cache.call((function, static, shapes), lambda: jax.jit(run), traced)
 
     return call
 
@@ -91,8 +101,10 @@ def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
-def is_traced_float(value: object) -> bool:
-    return isinstance(value, jax.core.Tracer) and jnp.issubdtype(value.dtype, jnp.floating)
+def is_float(leaf: Any) -> bool:
+    if isinstance(leaf, jax.Array):
+        return jnp.issubdtype(leaf.dtype, jnp.floating)
+    return isinstance(leaf, _TRACED) and np.asarray(leaf).dtype.kind == "f"
 
 
 def under_transform() -> bool:
@@ -143,44 +155,39 @@ def derivative_only(value: Array) -> Array:
 derivative_only.defjvp(lambda values, tangents: (derivative_only(*values), tangents[0]))
 
 
-def with_derivatives_of(source: T, values: T) -> T:
-    """The pytree `values`, with the derivatives of `source` in place of its own."""
-    if not any(map(is_traced, jax.tree.leaves((source, values)))):
-        return values
-    return jax.tree.map(lambda a, b: jax.lax.stop_gradient(a) + derivative_only(b), values, source)
-
-
 def differentiated_as(function: Callable[..., T], values: T, *args: Any) -> T:
     """`values`, with the derivatives of `function(*args)`, which only a derivative even traces.
 
     `values` must depend on `args`, so that `vmap` batches them whenever it batches the derivatives.
     """
-    tree: Any
-    leaves, tree = jax.tree.flatten(args)
-    if not any(map(is_traced, leaves)):
+    if not any(map(is_traced, jax.tree.leaves(args))):
         return values
-    traced = {i: leaf for i, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
-    static = [None if i in traced else leaf for i, leaf in enumerate(leaves)]
+    arrays, rest = partition(args, lambda leaf: isinstance(leaf, jax.Array))
 
     @jax.custom_jvp
-    def attach(values: T, traced: dict[int, Array]) -> T:
+    def attach(values: T, arrays: list[Any]) -> T:
         return values
 
     def rule(primals: Any, tangents: Any) -> tuple[T, T]:
-        traced = primals[1]
-        moving = {i: t for i, t in tangents[1].items() if not isinstance(t, SymbolicZero)}
+        arrays = primals[1]
+        moving = {i: t for i, t in enumerate(tangents[1]) if isinstance(t, jax.Array)}
 
         def of_moving(moved: dict[int, Array]) -> T:
-            arrays = traced | moved
             with _full_precision():
-                return function(*tree.unflatten(arrays.get(i, a) for i, a in enumerate(static)))
+                return function(*combine([moved.get(i, a) for i, a in enumerate(arrays)], rest))
 
-        return attach(*primals), jax.jvp(of_moving, ({i: traced[i] for i in moving},), (moving,))[1]
+        return attach(*primals), jax.jvp(of_moving, ({i: arrays[i] for i in moving},), (moving,))[1]
 
-    attach.defjvp(rule, symbolic_zeros=True)
-    return attach(jax.lax.stop_gradient(values), traced)
+    attach.defjvp(rule, symbolic_zeros=True)  # an argument that does not move gets no array
+    return attach(jax.lax.stop_gradient(values), arrays)
+
+
+def with_derivatives_of(source: T, values: T) -> T:
+    """The pytree `values`, with the derivatives of `source` in place of its own."""
+    return jax.tree.map(lambda a, b: jax.lax.stop_gradient(a) + derivative_only(b), values, source)
 
 
 def without_derivatives(tree: T) -> T:
     """`stop_gradient` for a pytree that may also hold NumPy arrays, functions and text."""
-    return jax.tree.map(lambda a: jax.lax.stop_gradient(a) if is_traced_float(a) else a, tree)
+    stop = jax.lax.stop_gradient
+    return jax.tree.map(lambda a: stop(a) if is_traced(a) and is_float(a) else a, tree)

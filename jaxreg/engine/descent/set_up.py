@@ -1,0 +1,87 @@
+"""The passes over the data that come before a descent's first step."""
+
+import math
+
+import numpy as np
+
+from jaxreg.engine.closed_form.factor import Factor, factorise
+from jaxreg.engine.closed_form.standardise import Moments, moments_alone, standardise
+from jaxreg.engine.descent.curvature import MAX_FACTORED
+from jaxreg.engine.descent.problem import Problem
+from jaxreg.engine.descent.robust import RobustScale, robust_scale, with_inlier_moments
+from jaxreg.engine.inputs.call import Call
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics.backend import length, namespace, reciprocal
+from jaxreg.engine.numerics.blocks import Rows, aligned_difference
+from jaxreg.engine.numerics.shapes import Flag, Number
+from jaxreg.engine.numerics.tracing import without_derivatives
+from jaxreg.loss import Loss, rss
+
+# Up to each number of cells, rows are padded to one of this many sizes for each factor of 4.
+PADDING = {2**15: 1, 2**18: 2, 2**20: 8}
+FEWEST_ROWS = 64
+
+
+def set_up(call: Call, *, loss: Loss, scale: bool, shortest: bool, padded: bool = False) -> Problem:
+    """`shortest` says that, of many solutions, the run is to reach the shortest in own units."""
+    data = call.data
+    summary = call.jit_unless_numpy(_summarise)(data, shortest and not has_a_short_side(data))
+    problem = Problem(data, loss, bool(scale), *summary)
+    if loss is not rss:
+        arguments = without_derivatives((problem.robust, loss, data.rows, problem.moments))
+        problem = problem._replace(robust=call.jit(_for_another_loss)(*arguments))
+    if not call.on_host:
+        return problem
+
+    # Copy `X` once, to where each stretch of the run can read it in place.
+    centred = problem.standardises_rows
+    origin = problem.moments.units.x_mean if centred else 0
+    rows = data.rows._replace(X=aligned_difference(data.rows.X, origin))
+    data = data._replace(rows=_pad(rows) if padded else rows)
+    return problem._replace(data=data, x_is_centred=centred)
+
+
+def has_a_short_side(data: Data) -> bool:
+    """Whether the products of either the rows or the columns are cheap to factor."""
+    return min(data.rows.X.shape) <= MAX_FACTORED
+
+
+def largest_curvature(problem: Problem) -> Number:
+    return problem.centred().curvature.largest_eigenvalue()
+
+
+def _summarise(data: Data, in_own_units: bool) -> tuple[Moments, Factor | None, RobustScale, Flag]:
+    data, factor = data.detached(), None
+    if len(data.precision) <= MAX_FACTORED:
+        factor = factorise(data, standardise(data), shortest=False)
+    moments = moments_alone(data) if factor is None else factor.moments
+
+    # With few rows, gradient steps on one scale for all columns stay in the span of the rows,
+    # where a ridge's solution is, and the shortest. See `engine/shortest.py` for the other way.
+    on_one_scale = data.has_few_rows & ((data.ridge > 0) | in_own_units)
+    xp, d, own = namespace(moments.std), len(data.precision), moments.x_inverse_scale
+    common = reciprocal(xp.hypot(length(moments.x_std) / d**0.5, moments.ridge_std))
+    of_x = xp.where(on_one_scale & (own > 0), common, own)
+    moments = moments._replace(inverse_scale=xp.concat([of_x, moments.inverse_scale[d:]]))
+    return moments, factor, robust_scale(data.rows), on_one_scale
+
+
+def _for_another_loss(robust: RobustScale, loss: Loss, rows: Rows, moments: Moments) -> RobustScale:
+    return with_inlier_moments(robust, loss, rows, moments.units)
+
+
+def can_pad(call: Call, loss: Loss) -> bool:
+    """With rows of weight 0, so that tables of many sizes share a few compiled programs.
+
+    Only `rss` is known to ignore such rows.
+    """
+    small = call.data.rows.X.shape[1] * call.data.rows.y.size <= max(PADDING)
+    return call.on_host and loss is rss and small and not call.data.is_wide
+
+
+def _pad(rows: Rows) -> Rows:
+    n, cells = len(rows.X), rows.X.shape[1] * rows.y.size
+    sizes = next(sizes for limit, sizes in PADDING.items() if cells <= limit)
+    room = max(FEWEST_ROWS, round(4 ** (math.ceil(math.log2(n) / 2 * sizes) / sizes)))
+    padded = rows.take(np.minimum(np.arange(room), n - 1))
+    return padded._replace(weights=np.where(np.arange(room) < n, padded.all_weights(), 0))

@@ -1,0 +1,182 @@
+"""The way into every solver and out again: precision going in, failure coming out.
+
+Computation follows the data. NumPy input is computed in float64 on the CPU, where NumPy itself runs
+the closed form's algebra, unless the user has set a default device. JAX input runs where it is.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.arrays import Array, ArrayLike, Scalar, column_dtypes
+from jaxreg.engine.inputs import checks, precision
+from jaxreg.engine.inputs.data import Data
+from jaxreg.engine.numerics import tracing
+from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.shapes import Flag
+from jaxreg.engine.numerics.tracing import compiled, is_float, is_traced, lenient
+from jaxreg.engine.solution import Solution, Status
+from jaxreg.errors import JaxregError
+from jaxreg.loss import Params
+
+T = TypeVar("T")
+NOT_FINITE = (
+    "the data are finite, but the fit is not: they are beyond the floating-point precision, or "
+    "a loss or init that you gave has no finite gradient; use more moderate or more similar units"
+)
+
+
+class Call(NamedTuple):
+    """One call of a solver: its data, where to compute on them, and the way back to the caller."""
+
+    data: Data  # measured from `origin`
+    given: Rows
+    origin: tuple[Array, Array] | None  # of X and of y, if narrowing them needed one
+    valid: Flag  # false if traced weights are out of range
+    on_host: bool  # NumPy in, and NumPy out
+
+    def jit(self, function: Callable[..., T]) -> Callable[..., T]:
+        """`function` under `jax.jit`, where the data live and in their precision."""
+        program = partial(_on_any_mesh, function)
+        return tracing.for_numpy_input()(program) if self.on_host else program
+
+    def jit_unless_numpy(self, function: Callable[..., T]) -> Callable[..., T]:
+        """Like `jit`, for a function that NumPy can run as it stands, with nothing to compile."""
+        if not self.on_host:
+            return self.jit(function)
+        if tracing.has_default_device():
+            return partial(tracing.in_float64, self.jit(function))
+        return np.errstate(all="ignore")(function)  # the solver reports what is not finite
+
+    def cast(self, tree: T) -> T:
+        """Put the floats of a pytree of options in the working precision."""
+        cast = partial(_cast, dtype=self.data.precision.dtype, on_host=self.on_host)
+        return jax.tree.map(lambda leaf: cast(leaf) if is_float(leaf) else leaf, tree)
+
+    def start(self, init: Params | None) -> Params | None:
+        """The user's starting point, as parameters for `data`."""
+        if init is None:
+            return None
+        cast = partial(_cast, dtype=self.data.precision.dtype, on_host=self.on_host)
+        return self._shift(Params(*map(cast, checks.as_init(init, self.given))), sign=-1)
+
+    def as_given(self, params: Params) -> Params:
+        """Parameters for `data`, as ones for the arrays that the user gave."""
+        return self._shift(params, sign=1)
+
+    def result(self, solution: Solution, *, throw: bool, options: Any = None) -> Solution:
+        """The solution as the user gets it. Traced `options` are NaN if they are invalid.
+
+        Running out of steps and diverging are left for the descent to put into words.
+        """
+        if self.on_host:
+            solution = tracing.to_numpy(solution)
+            solution = solution._replace(status=Status(int(solution.status)))
+        solution = solution._replace(params=self.as_given(solution.params))
+        if (history := solution.history) is not None:
+            path = self.as_given(history.params)
+            solution = solution._replace(history=history._replace(params=path))
+
+        if is_traced(solution.status):
+            return _nan_if_failed(solution, self.valid, (self.data.ridge, options), bool(throw))
+        if throw and not jax.device_get(solution.ok):
+            with lenient():
+                checks.name_non_finite(self.given)
+                if solution.status == Status.NON_FINITE.value:
+                    raise JaxregError(NOT_FINITE)
+        return solution
+
+    def _shift(self, params: Params, sign: int) -> Params:
+        if self.origin is None:
+            return params
+        x_origin, y_origin = self.origin
+        coef = params.coef if self.given.y.ndim == 1 else params.coef.swapaxes(-1, -2)
+        with lenient():
+            moved = y_origin - (coef * x_origin).sum(-1)
+            return params._replace(intercept=params.intercept + sign * moved)
+
+
+@lenient()
+@np.errstate(all="ignore")  # the solver reports what is not finite
+def prepare(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    weights: ArrayLike | None,
+    ridge: Scalar,
+    intercept: bool,
+    may_shift: bool = True,
+    any_size: bool = False,
+) -> Call:
+    """Check and cast. `may_shift` says that moving a column's origin changes only the intercept.
+
+    Only a solver that need not factor takes `any_size`.
+    """
+    given = checks.as_rows(X, y, weights)
+    if not len(given.X):
+        raise JaxregError("X and y have no rows")
+    if not any_size:
+        checks.check_size(*given.X.shape)
+    transformed = tracing.under_transform()
+    on_host = not (transformed or isinstance(given.X, jax.Array) or isinstance(given.y, jax.Array))
+    dtype = np.dtype(np.float64) if on_host else precision.device_dtype(given)
+    cast = partial(_cast, dtype=dtype, on_host=on_host)
+
+    ridge, valid, weights = cast(checks.as_number("ridge", ridge)), True, given.weights
+    if weights is not None:
+        valid, weights = checks.check_weights(weights, may_all_be_zero=ridge > 0), cast(weights)
+
+    arrays, origins = (given.X, given.y), (None, None)
+    if intercept and may_shift:
+        arrays, origins = zip(*(precision.narrowed(a, given.weights, dtype) for a in arrays))
+    origin: Any = None
+    if any(each is not None for each in origins):
+        origin = tuple(cast(0 if each is None else each) for each in origins)
+
+    data = Data(
+        rows=Rows(cast(arrays[0]), cast(arrays[1]), weights),
+        ridge=ridge,
+        intercept=bool(intercept),
+        precision=precision.column_precision(column_dtypes(X), given.X.shape[1], dtype),
+        transformed=transformed,
+    )
+    return Call(data, given, origin, valid, on_host)
+
+
+def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:
+    if on_host or not isinstance(value, jax.Array):
+        return np.asarray(jax.device_get(value) if isinstance(value, jax.Array) else value, dtype)
+    ready = value.dtype == dtype and not value.weak_type
+    return value if ready else tracing.on_array(jax.lax.convert_element_type, value, dtype)
+
+
+@compiled
+def _on_any_mesh(function: Callable[..., T], *args: Any) -> T:
+    """Over explicit axes too, leave it to the compiler to place what is computed from the rows."""
+    arrays, rest = tracing.partition(args, lambda leaf: isinstance(leaf, jax.Array))
+
+    def run(arrays: list[Any]) -> T:
+        return function(*tracing.combine(arrays, rest))
+
+    for array in jax.tree.leaves(arrays):
+        if (mesh := jax.typeof(array).sharding.mesh).explicit_axes:
+            with jax.sharding.use_abstract_mesh(mesh):
+                return jax.sharding.auto_axes(run, out_sharding=jax.P())(arrays)
+    return run(arrays)
+
+
+@compiled
+def _nan_if_failed(solution: Solution, valid: Flag, options: Any, throw: bool) -> Solution:
+    """Nothing can raise under a transform, so a failed fit and its derivatives turn NaN."""
+    for option in filter(is_float, jax.tree.leaves(options)):
+        valid &= ~jnp.isnan(option).any()
+    status = jnp.where(valid, solution.status, Status.INVALID_INPUT.value)
+    keep = status == Status.CONVERGED.value if throw else valid
+    params, rss = jax.tree.map(
+        lambda a: a * jnp.where(keep, 1.0, np.nan), (solution.params, solution.rss)
+    )
+    return solution._replace(params=params, rss=rss, status=status)
