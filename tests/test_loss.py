@@ -2,12 +2,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from jax.experimental.sparse import BCOO
 from jax.flatten_util import ravel_pytree
 
 from jaxreg import JaxregError, Params, huber, predict, rss, rss_gradient
+from tests.needs import need
 
 gradient_of_rss, hessian_of_rss = jax.jit(jax.grad(rss)), jax.jit(jax.jacfwd(jax.grad(rss)))
 
@@ -137,3 +141,22 @@ def test_strict_promotion_takes_integers_and_many_targets(function, strict_promo
     y, weights = jnp.full((3, 2), 3), jnp.arange(3)
     assert function(params, X, y, weights) == 6
     np.testing.assert_array_equal(rss_gradient(params, X, y, weights).intercept, [-6, -6])
+
+
+@pytest.mark.parametrize("library", ["scipy", "jax"])
+def test_a_sparse_array_is_refused_at_once(library):
+    X = scipy.sparse.eye(3).tocsr()
+    with pytest.raises(JaxregError, match=r"X is sparse.*todense"):
+        predict(Params(0.0, np.ones(3)), X if library == "scipy" else BCOO.from_scipy_sparse(X))
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_other_tables_are_read_as_those_of_pandas_are(library):
+    convert = need("polars").from_pandas if library == "polars" else pa.table
+    table = pd.DataFrame({"a": [1, 2, 4], "b": [10.0, None, 0]})
+    params = Params(0.0, pd.Series({"a": 3.0, "b": 2.0}))
+    np.testing.assert_array_equal(predict(params, convert(table)), [23, np.nan, 12])
+    with pytest.raises(JaxregError, match="another order"):
+        predict(params, convert(table[["b", "a"]]))
+    with pytest.raises(JaxregError, match="X must"):
+        predict(params, convert(table.assign(b=pd.date_range("2020", periods=3))))

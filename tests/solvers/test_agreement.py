@@ -199,6 +199,12 @@ def test_integer_weights_repeat_rows_and_zero_deletes_them_whatever_they_hold(so
     np.testing.assert_allclose(flat(fit), exact, rtol=2 * solve.tolerance)
 
 
+def test_under_a_ridge_no_rows_at_all_give_zeros(solve):
+    X, y, _ = tame()
+    fit = solve(X, np.int64(y) + 2**60, weights=np.zeros(40), ridge=1.0)
+    assert (flat(fit).tolist(), fit.rss, fit.rank) == ([0] * 4, 0, 3)
+
+
 def test_an_infinite_cell_is_named_or_flagged(solve):
     X, y, _, _ = case_arrays("inf_cell")
     with pytest.raises(JaxregError, match="X holds NaN or inf at row 0, column 0"):

@@ -96,3 +96,11 @@ def test_dataframes_are_matched_by_name():
     np.testing.assert_allclose(np.vstack(least_squares_from_chunks(chunks).params), expected)
     with pytest.raises(JaxregError, match=r"chunk 1 has the columns \['a', 'b', 'd'\] in X"):
         least_squares_from_chunks([(X, y), (X.rename(columns={"c": "d"}), y)])
+
+
+@pytest.mark.parametrize("start", [1_700_000_000 * 10**9, 1e15], ids=["int64", "float64"])
+@pytest.mark.parametrize("weights", [np.ones(640), np.arange(640) % 2])
+def test_offsets_cost_nothing_whichever_rows_have_weight(start, weights):
+    step = np.arange(640)
+    fit = least_squares_from_chunks(cut([100], start + step, 2.0 * step, weights))
+    np.testing.assert_allclose(flat(fit), [-2 * start, 2], rtol=1e-12)

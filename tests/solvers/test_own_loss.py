@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -131,6 +133,7 @@ def test_a_loss_that_would_fit_the_wrong_thing_is_refused(loss, message):
     [
         (lambda p, X, y, power=2: jnp.sum((y - predict(p, X)) ** power), False),
         (lambda p, X, y, scale=3.0, *, weights: scale * rss(p, X, y, weights), True),
+        (lambda p, X, y, other=None, weights=None: rss(p, X, y, weights), True),
     ],
 )
 @pytest.mark.slow
@@ -180,3 +183,20 @@ def test_a_loss_need_not_have_a_tame_second_derivative(solver, of_residual, powe
     fit = solver(x, y, loss=lambda p, X, y: of_residual(y - predict(p, X)).sum())
     best = scipy.optimize.minimize_scalar(lambda b: (abs(y - 3 - b * (x - 3)) ** power).sum()).x
     np.testing.assert_allclose(flat(fit), [3 - 3 * best, best], atol=0.03)
+
+
+@dataclass
+class Shifted:
+    shift: float
+
+    def __call__(self, params, X, y):
+        return rss(params, X, y + self.shift)
+
+
+@pytest.mark.slow
+def test_a_loss_that_is_an_object_may_change_between_fits():
+    X, y, _ = tame()
+    loss = Shifted(0.0)
+    before = gradient_descent(X, y, loss=loss).intercept
+    loss.shift = 5.0
+    assert gradient_descent(X, y, loss=loss).intercept == pytest.approx(before + 5)

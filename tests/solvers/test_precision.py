@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import jaxreg
-from jaxreg import least_squares, least_squares_from_chunks
+from jaxreg import least_squares, least_squares_from_chunks, ridge_path
 from jaxreg.sklearn import JaxRegressor
 from tests.marks import slow
 from tests.oracles import by_svd, distance, tame
+from tests.solvers.trials import relu
 
 
 def random_features(n, d):
@@ -124,3 +125,34 @@ def test_a_padding_row_with_traced_weights_does_not_cost_the_slope(times):
     fit = jax.jit(lambda weights: least_squares(padded, y, weights=weights))(mask)
     assert fit.coef[0] == pytest.approx(0.01, rel=1e-5)
     assert fit.intercept == pytest.approx(5 - 0.01 * float(times[0]), rel=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+def test_five_exact_values_in_half_precision_are_not_a_constant_but_two_may_be(dtype):
+    rng = np.random.default_rng(0)
+    first = 2019 if dtype is np.float16 else 250  # where the dtype holds whole numbers and no more
+    year = rng.integers(first, first + 5, 200)
+    fit = least_squares(year.astype(dtype), year + 0.1 * rng.normal(size=200))
+    assert fit.coef[0] == pytest.approx(1, abs=0.05)
+    assert least_squares((first + year % 2).astype(dtype), year).rank == 1
+
+
+def test_a_zero_that_lapack_returns_as_many_roundings_is_still_zero():
+    for seed in range(10):
+        X, y = relu(np.random.default_rng(seed), 400, 80), tame(400)[1]  # one column is dead
+        assert least_squares(X, y).rank == ridge_path(X, y, [0.0]).best.rank == 80
+
+
+@pytest.mark.parametrize("n", [20, 5], ids=["tall", "wide"])
+def test_every_route_shows_in_its_rank_a_ridge_too_small_for_the_precision(n):
+    X, y, _ = tame(n, 6)
+    X[:, 1] = X[:, 0]
+    for ridge, rank in ((1e-40, min(n, 6)), (1e-9, 7)):
+        fits = [
+            least_squares(X, y, ridge=ridge),
+            least_squares_from_chunks([(X[:2], y[:2]), (X[2:], y[2:])], ridge=ridge),
+            ridge_path(X, y, [ridge]).best,
+        ]
+        assert [fit.rank for fit in fits] == [rank] * 3
+        for fit in fits:
+            assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-6

@@ -169,3 +169,30 @@ def test_bad_input_is_named(shape, ridges, cell, message):
     X[1, 0] = cell
     with pytest.raises(JaxregError, match=message):
         ridge_path(X, y, ridges)
+
+
+@pytest.mark.slow
+def test_the_best_ridge_with_a_unit_that_rarely_fires_in_float32():
+    X, y, weights = tame(40, 4)
+    X[:, 0] = np.r_[10, 0.01, np.zeros(38)]
+    X, y, ridges = np.float32(X), np.float32(y), [1e-6, 1e-4, 1.0]
+    expected = [leaving_each_row_out(np.float64(X), y, weights, ridge=ridge) for ridge in ridges]
+    path = ridge_path(jnp.asarray(X), y, ridges, weights=weights)
+    np.testing.assert_allclose(path.leave_one_out, expected, rtol=1e-3)
+    assert path.best_ridge == 1
+
+
+@pytest.mark.parametrize(
+    ("array", "units"), [slow(jnp.asarray, [1e-20] * 4), (np.asarray, [1, 1, 1, 1e-160])]
+)
+def test_tiny_units_give_the_errors_of_the_mean_or_of_the_other_columns(array, units):
+    X, y, _ = tame(40, 4)
+    path = ridge_path(array(X * units), y, [0.1, 10])
+    visible = X * (np.array(units) == 1)
+    expected = [leaving_each_row_out(visible, y, np.ones(40), ridge=ridge) for ridge in (0.1, 10)]
+    np.testing.assert_allclose(path.leave_one_out, expected, rtol=1e-5)
+
+
+def test_a_path_whose_errors_overflow_is_not_ok():
+    X, y, _ = tame()
+    assert ridge_path(X, 1e200 * y, [1.0], throw=False).best.status == Status.NON_FINITE

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.extend
 import jax.numpy as jnp
@@ -6,6 +8,7 @@ import optax
 import pytest
 from jax.test_util import check_grads
 
+import jaxreg
 from jaxreg import (
     JaxregError,
     Status,
@@ -15,6 +18,7 @@ from jaxreg import (
     least_squares_from_chunks,
     optax_descent,
     predict,
+    ridge_path,
     rss,
 )
 from tests.marks import quick_only, slow
@@ -138,11 +142,61 @@ def test_a_wide_ridge_fit_has_accurate_derivatives_in_float32(ridge, unit):
     np.testing.assert_allclose(jacobian, expected, atol=2e-3 * abs(expected).max())
 
 
-def test_a_wide_ridge_fit_beyond_float32_says_so():
-    X, y, _ = tame(16, 40)
-    X[:, 0] *= 1e7
-    with pytest.raises(JaxregError, match="more similar units"):
-        least_squares(jnp.asarray(X), y, ridge=1.0)
+@pytest.mark.parametrize(
+    ("name", "columns", "intercept"),
+    [
+        slow("least_squares", 2, False),
+        slow("least_squares", 2, True),
+        slow("least_squares", 14, True),
+        slow("gd", 2, True),
+        slow("sgd", 14, False),
+        slow("path", 2, True),
+    ],
+)
+def test_under_a_ridge_an_episode_with_no_rows_gives_zeros_and_finite_derivatives(
+    name, columns, intercept
+):
+    X, y, _ = tame(12, columns)
+    masks = jnp.array([np.ones(12), np.zeros(12)])
+
+    def fit(X, weights, ridge):
+        options = dict(weights=weights, intercept=intercept)
+        if name == "path":
+            return ridge_path(X, y, ridge[None], **options).best
+        return ALL[name](X, y, ridge=ridge, **options)
+
+    def loss(X, masks, ridge):
+        fits = jax.vmap(fit, (None, 0, None))(X, masks, ridge)
+        return fits.coef.sum() + fits.intercept.sum() + fits.rss.sum(), fits
+
+    gradients, fits = jax.jit(jax.grad(loss, (0, 1, 2), has_aux=True))(X, masks, jnp.ones(()))
+    assert fits.ok.all()
+    assert not np.r_[fits.intercept[1], fits.coef[1], fits.rss[1]].any()
+    assert all(np.isfinite(gradient).all() for gradient in gradients)
+
+
+def test_a_symbolic_number_of_rows_is_refused_in_words():
+    (n,) = jax.export.symbolic_shape("n")
+    shapes = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in [(n, 3), (n,)]]
+    with pytest.raises(JaxregError, match="symbolic shape"):
+        jax.export.export(jax.jit(least_squares))(*shapes)
+
+
+@pytest.mark.parametrize("name", quick_only([*ALL, "path"], "least_squares"))
+def test_a_fit_of_device_arrays_passes_a_transfer_guard(name):
+    X_, y, weights, key = *map(jnp.asarray, (X, Y, W)), jax.random.key(0)
+    solve = ALL.get(name) or (lambda *a, ridge, **k: ridge_path(*a, [ridge], **k).best)
+    solve = partial(jaxreg.sgd, key=key) if name == "sgd" else solve
+    with jax.transfer_guard("disallow"):
+        ok = solve(X_, y, weights=weights, ridge=0.5).ok
+    assert ok
+
+
+@pytest.mark.parametrize("make", [jax.random.PRNGKey, jax.random.key])
+@pytest.mark.slow
+def test_a_key_of_another_generator_is_a_key(make):
+    with jax.default_prng_impl("rbg"):
+        np.testing.assert_allclose(sgd(X, Y, key=make(0)).coef, exact_fit(X, Y)[1:], rtol=2e-2)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """No more rows than columns, counting the rows that have weight."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,6 @@ import pytest
 from jax.test_util import check_grads
 
 from jaxreg import (
-    JaxregError,
     gradient_descent,
     least_squares,
     least_squares_from_chunks,
@@ -98,12 +99,57 @@ def test_extreme_units(unit):
     np.testing.assert_allclose(least_squares(X * unit, y).coef * unit, by_svd(X, y, 0), rtol=1e-12)
 
 
-@pytest.mark.parametrize("solver", [least_squares, gradient_descent])
-def test_a_column_in_units_that_drown_the_others_is_an_error(solver):
+@pytest.mark.parametrize(
+    ("solver", "digits_kept"), [(least_squares, 13), (gradient_descent, 7)], ids=["closed", "gd"]
+)
+def test_a_column_in_huge_units_costs_the_others_no_digits(solver, digits_kept):
     X, y, _ = tame(5, 8)
     X[:, 0] *= 1e17
-    with pytest.raises(JaxregError, match="more similar units"):
-        solver(X, y)
+    assert digits(flat(solver(X, y)), exact_fit(X, y, ridge=1e-60)) >= digits_kept
+
+
+@pytest.mark.parametrize("repeats", [[0, 0], [0, 0, 2, 2]])
+@pytest.mark.parametrize("unit", [1e4, 1e10, 1e17, 1e30])
+def test_huge_columns_that_repeat_give_the_fit_or_an_error(repeats, unit):
+    X, y, _ = tame(5, 10)
+    X[:, : len(repeats)] = X[:, repeats] * unit
+    fit, exact = least_squares(X, y, throw=False), exact_fit(X, y, ridge=1e-60)[1:]
+    assert fit.ok or unit > 1e4
+    assert not fit.ok or distance(fit.coef * X.std(0), exact * X.std(0)) < 1e-5
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e7])
+@pytest.mark.parametrize("rows", [16, slow(64)], ids=["wide", "masked"])
+def test_nor_in_float32_at_any_ridge(unit, rows):
+    X, y, _ = map(np.float32, tame(rows, 40))
+    X[:, 0] *= unit
+    mask = np.arange(rows) < 16
+    for ridge in (0.0, 1.0):
+        fit = least_squares(jnp.asarray(X), y, weights=mask, ridge=ridge)
+        exact, std = least_squares(np.float64(X[:16]), y[:16], ridge=ridge), X[:16].std(0)
+        assert distance(fit.coef * std, exact.coef * std) < 1e-4
+        assert fit.rank == exact.rank == (41 if ridge else 16)
+
+
+def by_normal_equations(X, y, weights, ridge):
+    A, b = X - weights @ X / weights.sum(), y - weights @ y / weights.sum()
+    return jnp.linalg.solve((A.T * weights) @ A + ridge * jnp.eye(X.shape[1]), (A.T * weights) @ b)
+
+
+@pytest.mark.parametrize("n", [6, 14], ids=["wide", "few"])
+@pytest.mark.slow
+def test_second_derivatives_in_weights_of_zero_and_the_ridge(x64, n):
+    X, y, weights = tame(n, 10)
+    weights[4:] = 0
+
+    def hessian(coef):
+        def size(v):
+            return (coef(jnp.asarray(weights).at[3:6].set(v[:3]), v[3]) ** 2).sum()
+
+        return jax.jit(jax.hessian(size))(jnp.array([1.5, 0, 0, 0.7]))
+
+    ours = hessian(lambda w, ridge: least_squares(X, y, weights=w, ridge=ridge).coef)
+    np.testing.assert_allclose(ours, hessian(partial(by_normal_equations, X, y)), rtol=1e-7)
 
 
 @pytest.mark.parametrize(

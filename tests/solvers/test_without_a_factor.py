@@ -110,6 +110,22 @@ def test_minibatches_do_not_stop_above_a_flat_valley():
     assert sgd(X, y, max_passes=1500, rtol=1e-2).rss < 1.01 * least_squares(X, y).rss
 
 
+@pytest.mark.parametrize("noise", [0.1, 0.0])
+@pytest.mark.slow
+def test_with_a_ridge_ok_means_near_however_flat_the_valley_is(noise):
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(N, 20))
+    X = np.float32(causes @ rng.normal(size=(20, D)) * rng.uniform(0.3, 3, D))
+    y, arrived = np.float32(causes[:, 0] + noise * rng.normal(size=N)), []
+    for ridge in (1e-6, 1e-4, 1e-2, 1.0, 100.0):
+        fit = conjugate_gradient(jnp.asarray(X), y, ridge=ridge, max_steps=1000, throw=False)
+        arrived.append(bool(fit.ok))
+        if fit.ok:
+            best = by_svd(X, y, ridge)
+            assert (abs(fit.coef - best) <= 2e-3 * (y.std() / X.std(0) + abs(best))).all(), ridge
+    assert arrived[-1]
+
+
 def collinear():
     X, y, _ = plain()
     X[:, 0], X[:, 1] = X[:, 2], 1.8 * X[:, 3] + 32
