@@ -148,6 +148,7 @@ def test_the_picture_shows_just_if_scripts_do_not_run(visit, startups_page, scri
         assert page.locator("img").evaluate("image => image.naturalWidth") > 500
 
 
+@pytest.mark.slow
 def test_a_notebook_can_hold_several_and_keeps_its_styles_to_itself(visit, tmp_path):
     one, other = (jaxreg.explore([1, 2, 4, 5][:n], [1, 3, 4, 4][:n]) for n in (3, 4))
     outputs = "".join(explorer._repr_html_() for explorer in (one, other, one))

@@ -151,6 +151,7 @@ def test_a_table_comes_from_standard_input(stream):
 
 
 @pytest.mark.parametrize("command", ["fit", "compare", "explore"])
+@pytest.mark.slow
 def test_every_command_takes_the_reading_options(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     Path("a.txt").write_text("a 1 3 7\nb 2 5 1\nc 3 7 4\nd -200 0 2\ne 4 9 2\nTotal 10 24 16\n")

@@ -119,6 +119,7 @@ def test_large_integers_keep_their_low_digits(solve, t):
     assert solve(t, y).coef[0] == pytest.approx(slope, rel=max(solve.tolerance, 1e-6))
 
 
+@pytest.mark.slow
 def test_numpy_offsets_survive_a_float32_transform(solve):
     X, y, _, expected = case_arrays("epoch_seconds")
     slope = jax.jit(lambda ridge: solve(X + 0.5, y, ridge=ridge).coef[0])(0.0)

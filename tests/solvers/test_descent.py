@@ -108,6 +108,7 @@ def test_sgd_on_the_full_batch_is_gd_with_its_schedule_and_average():
     np.testing.assert_allclose(flat(sgd(X, Y, burn_in=5, **options)), path[6:].mean(0), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_sgd_counts_steps_and_passes():
     run = sgd(X, Y, batch_size=7, max_passes=3, **FIXED)
     assert (run.steps, run.passes, len(run.history.rss)) == (18, 3, 4)
@@ -157,6 +158,7 @@ def test_sgd_converges_on_a_few_rows_with_little_noise(noise):
     assert fit.rss < 1.0001 * np.linalg.lstsq(A[:8], y)[1][0] + 1e-12 * 8 * y.var()
 
 
+@pytest.mark.slow
 def test_sgd_converges_on_rows_sorted_by_their_error():
     X, y, _ = tame(100_000)
     order = np.argsort(y - X @ [1, 1.5, 2])
@@ -166,6 +168,7 @@ def test_sgd_converges_on_rows_sorted_by_their_error():
     assert run.passes <= 3
 
 
+@pytest.mark.slow
 def test_optax_sgd_retraces_gd_step_for_step():
     x, y = by_length(*startups())
     options = dict(atol=1e-4, scale=False, history=True, max_steps=2000)

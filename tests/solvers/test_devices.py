@@ -60,6 +60,7 @@ def test_a_product_on_the_cpu_is_the_same_whether_or_not_there_is_a_gpu(monkeypa
     assert lowered() == without
 
 
+@pytest.mark.slow
 def test_the_result_is_on_the_device_of_the_data():
     X, y = map(jnp.asarray, tame(200, 4)[:2])
     assert least_squares(X, y).coef.devices() == X.devices()

@@ -52,6 +52,7 @@ def test_default_gd_converges_on_dollars(data):
     np.testing.assert_allclose(flat(gradient_descent(*data)), DOLLARS, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_default_sgd_finds_the_slope_for_each_of_100_keys(data):
     slopes = [sgd(*data, key=jax.random.key(seed)).coef[0] for seed in range(100)]
     np.testing.assert_allclose(slopes, DOLLARS[1], rtol=0.005)

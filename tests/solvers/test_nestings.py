@@ -99,7 +99,7 @@ def cases():
         for turn, name in enumerate(("least_squares", "gd")):
             batched = (number + turn) % 2  # so each order batches X once and y once
             label = "-".join([name, *(t.__name__ for t in order), "Xy"[batched]])
-            case = pytest.param if order == (reverse, vmap) else slow
+            case = pytest.param if (order, name) == ((reverse, vmap), "least_squares") else slow
             yield case(order, SOLVERS[name], batched, id=label)
 
 

@@ -100,11 +100,12 @@ def as_a_dot_product(params, x, y):
 @pytest.mark.parametrize(
     ("solver", "rtol", "loss"),
     [
-        slow(sgd, 1e-2, lesson_one),
+        (sgd, 1e-2, lesson_one),
         (gradient_descent, 1e-6, lesson_one),
-        slow(gradient_descent, 1e-6, jax.jit(as_a_dot_product)),
+        (gradient_descent, 1e-6, jax.jit(as_a_dot_product)),
     ],
 )
+@pytest.mark.slow
 def test_a_loss_written_for_a_vector_x_gets_one(solver, rtol, loss):
     x, y = startups()
     np.testing.assert_allclose(flat(solver(x, y, loss=loss)), exact_fit(x[:, None], y), rtol=rtol)

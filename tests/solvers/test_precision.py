@@ -9,7 +9,6 @@ import pytest
 import jaxreg
 from jaxreg import least_squares, least_squares_from_chunks, ridge_path
 from jaxreg.sklearn import JaxRegressor
-from tests.marks import slow
 from tests.oracles import by_svd, distance, tame
 from tests.solvers.trials import relu
 
@@ -55,8 +54,9 @@ def test_nor_along_identical_rows_with_different_targets():
         assert distance(fit.coef, by_svd(X, y, ridge)) < 1e-3, ridge
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), slow(300, 5, 200)])
+@pytest.mark.parametrize(("n", "d", "k"), [(400, 100, 3), (60, 200, 3), (300, 5, 200)])
 @pytest.mark.parametrize(("array", "tolerance"), [(np.asarray, 1e-13), (jnp.asarray, 1e-5)])
+@pytest.mark.slow
 def test_many_columns_or_targets_are_refined_together(n, d, k, array, tolerance):
     rng = np.random.default_rng(0)
     X = np.float32(rng.normal(size=(n, 1)) + rng.normal(size=(n, d)) / 20 + 1)

@@ -83,7 +83,8 @@ def test_one_target_has_no_axis_and_large_integers_keep_their_digits():
     )
 
 
-@pytest.mark.parametrize("name", ["wide", slow("few")])
+@pytest.mark.parametrize("name", ["wide", "few"])
+@pytest.mark.slow
 def test_a_batch_in_float32_agrees_and_flags_its_failures(strict_promotion, name):
     X, Y, weights = awkward(name)
     stacked = jnp.stack([jnp.float32(w) for w in (weights, weights + 1, -weights)])

@@ -93,6 +93,7 @@ def test_nesterov():
     np.testing.assert_allclose(path_of(run), path, rtol=1e-11)
 
 
+@pytest.mark.slow
 def test_adam():
     path, mean, square = [np.zeros(4)], 0, 0
     for t in range(1, 31):
@@ -104,6 +105,7 @@ def test_adam():
     np.testing.assert_allclose(path_of(run), path, rtol=1e-11)
 
 
+@pytest.mark.slow
 def test_svrg():
     # With "once", a few rows are visited in the order of JAX's own permutation.
     with jax.enable_x64(True):

@@ -133,6 +133,7 @@ def test_least_squares_has_second_derivatives_in_everything(x64, shape, intercep
 
 
 @pytest.mark.parametrize(("ridge", "unit"), [(1e-6, 1), (1.0, 1e3)])
+@pytest.mark.slow
 def test_a_wide_ridge_fit_has_accurate_derivatives_in_float32(ridge, unit):
     X, y, _ = tame(16, 40)
     X[:, 0] *= unit

@@ -37,7 +37,7 @@ def assert_near(fit, X, y, tolerance=2e-5):
     assert (abs(fit.coef - best) <= tolerance * (y.std() / X.std(0) + abs(best))).all()
 
 
-@pytest.mark.parametrize("name", quick_only(DESCENTS, "gd", "cg"))
+@pytest.mark.parametrize("name", quick_only(DESCENTS, "cg"))
 def test_every_descent_arrives_and_knows_no_rank(name):
     X, y, w = plain()
     X[:, 3] = 0.1
@@ -71,7 +71,7 @@ SPECTRA = {
     ("spectrum", "condition"),
     [("one flat", 1e8), slow("one steep", 1e8), slow("spread", 1e2), slow("spread", 1e8)],
 )
-@pytest.mark.parametrize("solution", ["anywhere", "flattest", "hidden in the flattest"])
+@pytest.mark.parametrize("solution", [slow("anywhere"), slow("flattest"), "hidden in the flattest"])
 @pytest.mark.as_users_compile
 def test_converged_is_true_on_planted_spectra(spectrum, condition, solution):
     X, V = planted(SPECTRA[spectrum](condition))
@@ -135,8 +135,9 @@ def collinear():
 
 @pytest.mark.parametrize("solve", [gradient_descent, conjugate_gradient])
 @pytest.mark.parametrize(
-    ("given", "error"), [(np.float64, 1e-8), (np.float32, 1e-5), slow(jnp.asarray, 1e-4)]
+    ("given", "error"), [(np.float64, 1e-8), (np.float32, 1e-5), (jnp.asarray, 1e-4)]
 )
+@pytest.mark.slow
 def test_collinear_columns_get_the_shortest_solution_on_standardised_ones(solve, given, error):
     X, y = collinear()
     assert distance(solve(given(X), y).coef * X.std(0), by_svd(X / X.std(0), y, 0)) < error
