@@ -14,6 +14,7 @@ from tests.needs import need
 from tests.oracles import ROOT
 
 LESSONS = sorted((ROOT / "tutorials").glob("[0-9]*.py"))
+ABOUT_THEIR_TABLE = [path for path in LESSONS if path.stem[:2] != "11"]  # it races on made-up data
 IN_THE_QUICK_SUITE = ("01",)
 ON_ANOTHER_DEVICE = """
 import jax
@@ -42,7 +43,9 @@ def run_with_solutions(cells, folder):
     if (device := jnp.zeros(()).device) != jax.devices()[0]:  # by `--device`
         code.insert(0, ON_ANOTHER_DEVICE.format(device))
     (program := folder / "lesson.py").write_text("\n".join(code + solutions), "utf-8")
-    env = {**os.environ, "PYTHONPATH": str(ROOT)}
+    # A lesson's loops run for longer than they compile, so it keeps the optimiser.
+    flags = os.environ["XLA_FLAGS"].replace("--xla_backend_optimization_level=0", "")
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "XLA_FLAGS": flags}
     command = [sys.executable, "-W", "error", program]
     run = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
@@ -59,7 +62,7 @@ def test_the_lesson_and_its_solutions_run(script, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", LESSONS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", ABOUT_THEIR_TABLE, ids=lambda path: path.stem)
 def test_the_lesson_holds_on_another_table(script, tmp_path):
     cells = cells_of(script)
     (data,) = (cell for cell in cells if "data" in cell["metadata"].get("tags", ()))

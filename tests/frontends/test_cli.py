@@ -32,7 +32,8 @@ def strict_json(text):
 @pytest.mark.slow
 @pytest.mark.as_users_compile
 def test_the_demo_prints_every_solver_and_saves_its_figures(tmp_path):
-    out = run("demo", "--out", tmp_path).stdout
+    command = ["-m", "jaxreg", "demo", "--out", tmp_path]
+    out = in_a_new_process(*command, folder=tmp_path, backend=NOTEBOOKS_BACKEND)
     for words in (
         "gradient is right",
         "0.6221874",
@@ -226,7 +227,6 @@ def in_a_new_process(*arguments, folder, backend):
         (["fit", CATEGORIES, "-t", "y", "--plot", "a.png"], "a.png"),
         slow(["compare", CATEGORIES, "-t", "y", "--plot", "a.svg"], "a.svg"),
         slow(["explore"], "jaxreg-explorer.html"),
-        slow(["demo"], "jaxreg-figures/sgd.png"),
     ],
 )
 def test_drawing_needs_neither_the_users_backend_nor_tex(tmp_path, arguments, drawn):

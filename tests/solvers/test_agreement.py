@@ -28,7 +28,8 @@ from tests.oracles import (
 TOLERANCE = {"least_squares": 1e-12, "gd": 1e-7, "cg": 1e-7, "sgd": 1e-2, "optax": 1e-5}
 
 
-@pytest.fixture(params=quick_only(SOLVERS, "least_squares", "gd"))
+# optax is one more rule in the descents' loop, and its L-BFGS takes long to compile for each shape.
+@pytest.fixture(params=["least_squares", "gd", slow("cg"), slow("sgd")])
 def solve(request):
     def call(*args, **options):
         return SOLVERS[request.param](*args, **options)
@@ -60,7 +61,7 @@ def test_reported_faults_of_other_libraries(solve, name):
     assert fit.rank == expected.get("rank", X.shape[1] + 1)
 
 
-@pytest.mark.parametrize("name", ["cg", "sgd"])
+@pytest.mark.parametrize("name", ["cg", "sgd", slow("optax")])
 def test_the_other_descents_give_the_exact_optimum_too(name):
     X, y, w = tame()
     fit = SOLVERS[name](X, y, weights=w, ridge=30.0)
@@ -85,6 +86,17 @@ def test_each_target_is_fitted_as_if_alone_whatever_its_units(solve):
         exact = exact_fit(X, Y[:, k])
         alone = fit._replace(params=jax.tree.map(lambda a, k=k: a[..., k], fit.params))
         assert_fits(solve, alone, X, Y[:, k], exact[0] + X @ exact[1:])
+
+
+@pytest.mark.slow
+def test_optax_copes_with_offsets_collinear_columns_and_an_infinite_cell():
+    X, y, _ = tame()
+    X[:, 0], X[:, 2] = X[:, 0] + 1e9, 1.8 * X[:, 1] + 32
+    fit, exact = SOLVERS["optax"](X, y), exact_fit(X[:, :2], y)
+    assert fit.rank == 3
+    np.testing.assert_allclose(predict(fit.params, X), exact[0] + X[:, :2] @ exact[1:], atol=1e-4)
+    X[0, 0] = np.inf
+    assert SOLVERS["optax"](X, y, throw=False).status == Status.NON_FINITE
 
 
 @pytest.mark.slow

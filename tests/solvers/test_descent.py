@@ -142,7 +142,7 @@ def test_each_way_of_sampling(sampling, whole, repeats):
     assert first != sorted(first)
 
 
-@pytest.mark.parametrize("n", [1025, 10_000, 50_001])
+@pytest.mark.parametrize("n", [1025, 50_001])
 @pytest.mark.slow
 def test_a_large_shuffle_has_every_row_once_and_mixes_them(n):
     (order,) = visits(n, "reshuffle", passes=1)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jaxreg import Params, conjugate_gradient, least_squares, predict, ridge_path
-from tests.marks import quick_only, slow
+from tests.marks import slow
 from tests.oracles import ROOT, SOLVERS, by_svd, distance, tame
 
 
@@ -42,7 +42,7 @@ def test_an_accelerators_branches_give_the_fit(accelerator_branches, solve, shap
     assert distance(fit.coef, by_svd(X, y, 1.0, weights)) < 1e-3
 
 
-@pytest.mark.parametrize("name", quick_only(SOLVERS, "least_squares"))
+@pytest.mark.parametrize("name", ["least_squares", slow("cg"), slow("sgd")])
 def test_a_fit_and_its_gradient_can_be_lowered_for_a_gpu(name):
     X, y = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((100_000, 20), (100_000,)))
     program = jax.jit(jax.value_and_grad(lambda X, y: SOLVERS[name](X, y).rss))

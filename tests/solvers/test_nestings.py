@@ -97,7 +97,10 @@ def cases():
     pairs.remove((jit, jit))
     for number, order in enumerate([*pairs, *DEEP_ORDERS]):
         for turn, name in enumerate(("least_squares", "gd")):
-            batched = (number + turn) % 2  # so each order batches X once and y once
+            # Both solvers meet a pair that has vmap in it, one batching X and the other y.
+            batched = (number + turn) % 2
+            if batched == (number // 2) % 2 and not (vmap in order and order in pairs):
+                continue  # and they take turns at the other orders
             label = "-".join([name, *(t.__name__ for t in order), "Xy"[batched]])
             case = pytest.param if (order, name) == ((reverse, vmap), "least_squares") else slow
             yield case(order, SOLVERS[name], batched, id=label)
@@ -109,7 +112,6 @@ def test_each_order_of_transforms_gives_that_of_the_normal_equations(order, solv
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("order", [(vmap, reverse), (forward, reverse, vmap)])
 @pytest.mark.parametrize(
     "options",
     [
@@ -119,5 +121,5 @@ def test_each_order_of_transforms_gives_that_of_the_normal_equations(order, solv
     ],
     ids=["own-loss", "unrolled", "history"],
 )
-def test_the_other_paths_through_a_descent_nest_too(order, options):
-    assert_same(order, lambda X, y: gradient_descent(X, y, **options), batched=1)
+def test_the_other_paths_through_a_descent_nest_too(options):
+    assert_same((forward, reverse, vmap), lambda X, y: gradient_descent(X, y, **options), batched=1)

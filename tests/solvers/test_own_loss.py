@@ -39,8 +39,10 @@ def relative_loss(params, X, y, weights=None):
     return rss(params, X, y, 1e6 / (y * X[:, 0]))
 
 
-@pytest.mark.parametrize(("solver", "rtol"), ITERATIVE)
-@pytest.mark.parametrize("loss", [mean_loss, relative_loss])
+@pytest.mark.parametrize(
+    ("solver", "rtol", "loss"),
+    [(gradient_descent, 1e-6, mean_loss), (lbfgs, 1e-6, relative_loss), (sgd, 1e-2, relative_loss)],
+)
 @pytest.mark.slow
 def test_a_loss_of_any_size_sees_the_users_own_x_and_y(solver, rtol, loss):
     X, y, _ = tame()

@@ -100,6 +100,8 @@ def combinations():
     for loss in DERIVATIVES:
         for dtype in ARRAYS:
             for stochastic in (False, True):
+                if loss in (log_cosh, quartic) and stochastic == (dtype == "float64"):
+                    continue  # each still meets both precisions, and both kinds of descent
                 label = f"{loss.__name__}-{dtype}-{'sgd' if stochastic else 'gd'}"
                 yield (pytest.param if label in QUICK else slow)(loss, dtype, stochastic, id=label)
 

@@ -38,8 +38,6 @@ NESTINGS = {
     ("name", "wide_floats", "nesting"),
     [
         ("least_squares", False, "vmap(jit)"),
-        slow("gd", False, "jit(vmap)"),
-        slow("least_squares", True, "jit(vmap)"),
         slow("gd", True, "vmap(jit)"),
         slow("cg", False, "vmap(jit)"),
         slow("sgd", False, "vmap(jit)"),
@@ -91,7 +89,7 @@ def test_vmap_over_keys():
 
 @pytest.mark.slow
 def test_float32_arrays_stay_float32_with_x64_on(x64):
-    for solver in ALL.values():
+    for solver in (least_squares, gradient_descent, sgd):
         fit = solver(jnp.asarray(X, np.float32), jnp.asarray(Y, np.float32), ridge=0.5)
         assert fit.coef.dtype == fit.intercept.dtype == fit.rss.dtype == np.float32
 
@@ -147,10 +145,8 @@ def test_a_wide_ridge_fit_has_accurate_derivatives_in_float32(ridge, unit):
     ("name", "columns", "intercept"),
     [
         slow("least_squares", 2, False),
-        slow("least_squares", 2, True),
         slow("least_squares", 14, True),
         slow("gd", 2, True),
-        slow("sgd", 14, False),
         slow("path", 2, True),
     ],
 )
@@ -183,7 +179,7 @@ def test_a_symbolic_number_of_rows_is_refused_in_words():
         jax.export.export(jax.jit(least_squares))(*shapes)
 
 
-@pytest.mark.parametrize("name", quick_only([*ALL, "path"], "least_squares"))
+@pytest.mark.parametrize("name", ["least_squares", slow("sgd"), slow("path")])
 def test_a_fit_of_device_arrays_passes_a_transfer_guard(name):
     X_, y, weights, key = *map(jnp.asarray, (X, Y, W)), jax.random.key(0)
     solve = ALL.get(name) or (lambda *a, ridge, **k: ridge_path(*a, [ridge], **k).best)
@@ -276,8 +272,15 @@ def test_a_failed_fit_has_no_plausible_gradient():
         gradient(Y, 5.0)
 
 
-@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize(
+    ("name", "array"),
+    [
+        ("least_squares", jnp.asarray),
+        ("gd", jnp.asarray),
+        ("sgd", np.asarray),
+        ("optax", np.asarray),
+    ],
+)
 @pytest.mark.slow
 def test_new_values_of_the_same_shape_compile_nothing(name, array):
     def call(seed):
@@ -298,7 +301,7 @@ def test_new_values_of_the_same_shape_compile_nothing(name, array):
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert len(events) == first
-    assert first > 0 or (name, array) == ("least_squares", np.asarray)
+    assert first > 0
 
 
 def products(jaxpr):

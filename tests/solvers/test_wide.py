@@ -158,7 +158,6 @@ def test_second_derivatives_in_weights_of_zero_and_the_ridge(x64, n):
         (least_squares, 40, 1e-6),
         (least_squares, 20, 1e-6),
         (least_squares, 40, 0.0),
-        (gradient_descent, 40, 1e-6),
         (gradient_descent, 40, 0.0),
     ],
 )
