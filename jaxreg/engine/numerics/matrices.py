@@ -85,7 +85,7 @@ def tall_triangle(matrix: Matrix) -> Matrix:
     qr, width = partial(namespace(matrix).linalg.qr, mode="r"), matrix.shape[1]
     if len(matrix) <= _piece_rows(width):
         return qr(matrix)
-    return tall_triangle(_of_each_piece(qr, matrix).reshape(-1, width))
+    return tall_triangle(_of_each_piece(qr, matrix, in_turn=False).reshape(-1, width))
 
 
 def tall_qr(matrix: Matrix) -> tuple[Matrix, Matrix]:
@@ -93,7 +93,7 @@ def tall_qr(matrix: Matrix) -> tuple[Matrix, Matrix]:
     qr, width = namespace(matrix).linalg.qr, matrix.shape[1]
     if len(matrix) <= _piece_rows(width):
         return qr(matrix)
-    of_pieces, triangles = _of_each_piece(qr, matrix)
+    of_pieces, triangles = _of_each_piece(qr, matrix, in_turn=True)  # Q would overlap the next QR
     of_triangles, R = tall_qr(triangles.reshape(-1, width))
     Q = of_pieces @ of_triangles.reshape(triangles.shape)
     return Q.reshape(-1, width)[: len(matrix)], R
@@ -103,15 +103,16 @@ def _piece_rows(width: int) -> int:
     return max(SHORTEST_PIECE, PIECE_ROWS_PER_COLUMN * width)
 
 
-def _of_each_piece(qr: Callable[[Matrix], Any], matrix: Matrix) -> Any:
+def _of_each_piece(qr: Callable[[Matrix], Any], matrix: Matrix, *, in_turn: bool) -> Any:
     """The last piece is filled up with rows of zeros."""
     xp, width = namespace(matrix), matrix.shape[1]
     rows = _piece_rows(width)
     pieces = xp.pad(matrix, ((0, -len(matrix) % rows), (0, 0))).reshape(-1, rows, width)
     if xp is np:
         return qr(pieces)
-    # A CPU takes them in turn: batched LAPACK calls side by side can deadlock XLA's threads.
-    return by_platform(pieces, cpu=partial(jax.lax.map, qr), other=qr)
+    # A CPU always takes them in turn: batched LAPACK calls side by side can deadlock XLA's threads.
+    one_by_one = partial(jax.lax.map, qr)
+    return by_platform(pieces, cpu=one_by_one, other=one_by_one if in_turn else qr)
 
 
 def complete_orthogonal(A: Matrix, U: Matrix, keep: Vector) -> tuple[Matrix, Matrix, Matrix]:
