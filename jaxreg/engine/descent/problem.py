@@ -183,11 +183,11 @@ class Problem(NamedTuple):
         """A robust scale of each target. A constant target has its own scale instead."""
         robust: RobustScale = self.robust
         y_scale = self.moments.units.y_scale
-        if_equal = y_scale
-        if self.loss is not rss:  # the few other rows may be outliers, so go by what is fitted
+        spread = robust.spread.clip(max=y_scale)
+        if self.loss is not rss:  # if most rows are equal, the spread may be that of outliers
             away = abs(self.fitted(theta) - robust.centre)
-            if_equal = y_scale.clip(max=away.max(0, where=has_weight(self.data.rows), initial=0))
-        return jnp.where(robust.spread > 0, robust.spread.clip(max=y_scale), if_equal)
+            spread = spread.clip(max=away.max(0, where=has_weight(self.data.rows), initial=0))
+        return jnp.where(robust.spread > 0, spread, y_scale)
 
     def fitted(self, theta: Theta) -> Matrix:
         """(n, k), for a loss that sees the rows as they were given."""
