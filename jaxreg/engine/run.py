@@ -56,14 +56,14 @@ def plan(
     """The fields of a `Loop`, checked and in the working precision."""
     option, checked_rule = as_option(history), checked(rule)
     check_choice("sampling", sampling, SAMPLINGS)
-    padded, tracked = can_pad(call, loss), hasattr(checked_rule.rule, "tracked_gradient")
-    batches: Batches = FullBatch(padded, shares_gradient=not tracked)
+    padded = can_pad(call, loss)
+    batches: Batches = FullBatch(padded)
     if batch_size is not None:
         n, padded = len(call.given.X), padded and option != "steps"
         batches = minibatches(n, size=batch_size, key=key, sampling=sampling, padded=padded)
     max_passes = math.ceil(as_count("max_steps", max_steps, least=0) / int(batches.per_pass))
     stop = choose_stop(
-        checked_rule.rule,
+        checked_rule,
         atol=atol,
         rtol=rtol,
         max_passes=max_passes,

@@ -84,7 +84,7 @@ def as_descended(
 
 def _differentiate(problem: Problem) -> Descended:
     zero, units, row_units = in_columns(problem.theta(None)), problem.units, problem.row_units
-    X, y, weights = problem.as_seen(problem.data.rows)
+    X, y, weights = problem.with_standardised_y(problem.data.rows)
 
     def gradient(column: Vector) -> Vector:
         return jax.grad(problem.objective)(zero.at[:, 0].set(column))[:, 0]

@@ -12,19 +12,20 @@ array. `loss` is an `Objective`, which calls `rss` of `jaxreg/loss.py` with the 
 else that this file takes from `engine/` can be left unread.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxreg.arrays import ArrayLike, Scalar
-from jaxreg.engine.descent.batches import Batches
+from jaxreg.engine.descent.batches import Batches, FullBatch
 from jaxreg.engine.descent.history import HistoryOption, Log
 from jaxreg.engine.descent.problem import Objective, Problem
 from jaxreg.engine.descent.rules import CheckedRule, Rule
 from jaxreg.engine.descent.stopping import Run, Stop
 from jaxreg.engine.inputs.call import prepare
 from jaxreg.engine.numerics.blocks import Rows
-from jaxreg.engine.numerics.tracing import any_member, without_derivatives
+from jaxreg.engine.numerics.tracing import any_member, select, without_derivatives
 from jaxreg.engine.run import Advice, Failure, plan, run_to_the_end
 from jaxreg.engine.solution import Solution
 from jaxreg.loss import Loss, Params, rss
@@ -51,10 +52,17 @@ class Loop(NamedTuple):
             run, log = carry
             gradient = self.rule.gradient(loss, run.theta, run.state)  # `jax.grad(loss)(theta)`
             run = self.stop.judge(problem, run, gradient)
-            run = self.batches.unless_ended(run, lambda run: self.one_pass(problem, run))
+            run = select(run.running, self.next_pass(problem, run), run)  # if it ended, it stays
             return without_derivatives((run, log.add(run)))  # the engine supplies those
 
         return jax.lax.while_loop(goes_on, turn, (run, log))
+
+    def next_pass(self, problem: Problem, run: Run) -> Run:
+        """`one_pass`, which is not worth making once the run has ended."""
+        if isinstance(self.batches, FullBatch) and not self.rule.tracks_gradient:
+            return self.one_pass(problem, run)  # with no branch between, XLA reuses the gradient
+        make_it = partial(self.one_pass, problem)
+        return jax.lax.cond(any_member(run.running), make_it, lambda run: run, run)
 
     def one_pass(self, problem: Problem, run: Run) -> Run:
         """One step of the rule on each batch. Without minibatches, that is one on all the rows."""

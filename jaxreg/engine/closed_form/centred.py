@@ -13,7 +13,7 @@ import numpy as np
 from jaxreg.engine.closed_form.rank import (
     Directions,
     determined_directions,
-    keeping_what_a_ridge_holds,
+    keep_regularised_directions,
 )
 from jaxreg.engine.closed_form.standardise import Moments, moments_alone
 from jaxreg.engine.inputs.data import Data
@@ -76,11 +76,10 @@ class Centred(NamedTuple):
         # Under a ridge the data's own rounding is fitted like the rest of them, and does no harm.
         noise = xp.pad(xp.where(self.moments.ridge_std > 0, 0, self.moments.noise), (0, filled))
         found = determined_directions(standardised, noise, self.count, by_qr=False)
-        return keeping_what_a_ridge_holds(found, self.moments.penalty, self.column_sizes > 0)
+        return keep_regularised_directions(found, self.moments.penalty, self.column_sizes > 0)
 
     def params(self, slopes: Slopes) -> Params:
-        units, coef = self.moments.units, slopes / self.unit
-        return Params(units.y_mean - units.x_mean @ coef, coef)
+        return self.moments.units.with_intercept(slopes / self.unit)
 
 
 def centre(data: Data) -> Centred:

@@ -54,14 +54,14 @@ def factorise(
     An `accurate` factor is for results that are not refined, such as standard errors. With
     `shortest`, few rows get the solution that is shortest in the data's own units.
     """
-    moments, matrix, rounding = correlations
+    moments, matrix, gram_error = correlations
     d, limit = len(matrix), rank.half_the_digits(matrix)
     limit = min(ACCURATE * d * epsilon(matrix), limit) if accurate else limit
     root, inverse_root = matrices.cholesky(matrix[:, :d] + diagonal_matrix(_added(moments) ** 2))
-    error = rounding * inverse_row_lengths((inverse_root**2).sum(1))
+    error = gram_error * inverse_row_lengths((inverse_root**2).sum(1))
     fast = _triangular(moments, root, inverse_root, inverse_root.T @ matrix[:, d:], error)
-    # Both `rounding * trace(inverse(C))` and the noise's share of any direction must be small.
-    trusted = magnified(rounding / limit + moments.noise**2 / MAX_NOISE_SHARE, inverse_root) <= 1
+    # Both `gram_error * trace(inverse(C))` and the noise's share of any direction must be small.
+    trusted = magnified(gram_error / limit + moments.noise**2 / MAX_NOISE_SHARE, inverse_root) <= 1
 
     def careful() -> Factor:
         return factorise_by_qr(data, finite_part(moments.mean), shortest=shortest)
@@ -178,7 +178,8 @@ def _by_svd(
     """
     xp, varies, d = namespace(rows), moments.x_inverse_scale > 0, len(moments.rounding)
     Z, y = xp.where(varies, rows[:, :d], 0), rows[:, d:]
-    U, singular, Vt, keep, noise = rank.determined_directions(Z, moments.noise, count, by_qr=True)
+    found = rank.determined_directions(Z, moments.noise, count, by_qr=True)
+    U, singular, Vt, keep, noise = found
     basis, inverse = xp.where(keep & varies[:, None], Vt.T, 0), keep * reciprocal(singular)
     determined = keep.sum(dtype=Z.dtype)
     if ridge_std is not None:
@@ -195,18 +196,26 @@ def _by_svd(
     )
     if few_rows is False:
         return factor
-
-    # In their own units the columns are `left @ T.T @ right.T`, and the shortest coefficients are
-    # `right @ u`. That leaves a small regression of `left.T @ y` on `T.T`, with the same ridge.
     scale = xp.where(few_rows, reciprocal(moments.x_inverse_scale), varies)
-    inverse_unit = reciprocal(scale.max())
+    return factor._replace(**_shortest_in_units(scale, Z, y, found, ridge_std))
+
+
+def _shortest_in_units(
+    scale: PerColumn, Z: Matrix, y: Matrix, found: rank.Directions, ridge_std: Number
+) -> dict[str, Matrix]:
+    """The fields of a `Factor` whose solution makes `slopes / scale` as short as it can be.
+
+    With `Z * scale = left @ T.T @ right.T`, that is `right @ u`. It leaves a small regression, of
+    `left.T @ y` on `T.T`, with the same ridge.
+    """
+    xp, U, keep, inverse_unit = namespace(Z), found.U, found.keep, reciprocal(scale.max())
     scale, in_range = scale * inverse_unit, xp.arange(len(Z)) < keep.sum()
     left, T, right = matrices.complete_orthogonal(Z * scale, U, keep)
     small = xp.concat([T, y.T @ (left * in_range)]).T
     added = xp.where(in_range, 0 if ridge_std is None else ridge_std * inverse_unit, 1)
     R = tall_triangle(xp.vstack([small, diagonal_matrix(added.astype(Z.dtype), small.shape[1])]))
     root, projected = xp.split(R[: len(Z)], [len(Z)], axis=1)
-    return factor._replace(
+    return dict(
         root=(root * in_range) @ right.T * reciprocal(scale),
         inverse_root=scale[:, None] * right @ (invert_triangle(root) * in_range),
         projected=projected,

@@ -18,6 +18,8 @@ CLEAR_GAP = 1000  # times the noise: beyond it, an SVD parts the directions on e
 SMOOTH = 3  # singular values within that gap, which show that there is none
 QR_ROUNDINGS = 16  # of a column's length, in a short QR
 DOT_ROUNDINGS = 4  # likewise in a product
+ROW_ROUNDINGS = 1 / 8  # more, times the root of the number of rows that are summed
+SIDE_ROUNDINGS = 1 / 4  # more, for each reflection of a QR that goes over repeated values
 SVD_ROUNDINGS = 1.25  # of the largest singular value: about the smallest that LAPACK returns
 
 
@@ -36,9 +38,9 @@ def arithmetic_noise(like: Any, count: Number, side: int = 0) -> Number:
     """The singular value that QR's rounding can make of 0, for unit columns of `count` rows.
 
     QR moves each column by some roundings of its length. On repeated values, as in indicators,
-    those add up with the triangle's `side`. The factors are margins over LAPACK's errors.
+    those add up with the triangle's `side`. Each factor is a margin over LAPACK's measured error.
     """
-    return (QR_ROUNDINGS + count**0.5 / 8 + side / 4) * epsilon(like)
+    return (QR_ROUNDINGS + ROW_ROUNDINGS * count**0.5 + SIDE_ROUNDINGS * side) * epsilon(like)
 
 
 def magnified(perturbation: Vector, inverse_root: Matrix) -> Number:
@@ -76,7 +78,7 @@ def determined_directions(
     it, they are real, and are kept for as long as the SVD can tell them from 0.
     """
     xp, (U, singular, Vt) = namespace(Z), svd(Z)
-    of_product = (DOT_ROUNDINGS + count**0.5 / 8) * epsilon(Z)
+    of_product = (DOT_ROUNDINGS + ROW_ROUNDINGS * count**0.5) * epsilon(Z)
     noise = arithmetic_noise(Z, count, side=len(Z)) if by_qr else of_product
     resolution = SVD_ROUNDINGS * epsilon(Z) * singular[0]
     noise += resolution
@@ -95,7 +97,7 @@ def ridge_exceeds_noise(penalty: PerColumn, noise: Number) -> PerColumn:
     return penalty > noise
 
 
-def keeping_what_a_ridge_holds(found: Directions, penalty: PerColumn, varies: Flag) -> Directions:
+def keep_regularised_directions(found: Directions, penalty: PerColumn, varies: Flag) -> Directions:
     """A ridge needs no direction dropped, and dropping one near the others would lose real data.
 
     So only those beyond a clear gap go. They are exact repeats, whose rounding it would magnify.

@@ -47,7 +47,7 @@ def in_own_units(estimate: Estimate, factor: Factor) -> Fit:
     units = factor.moments.units
     coef = estimate.slopes * units.x_inverse_scale[:, None] * units.y_scale
     rss = factor.moments.total * (estimate.unexplained * units.y_scale * units.y_scale).sum()
-    return Fit(Params(units.y_mean - units.x_mean @ coef, coef), rss, factor.rank)
+    return Fit(units.with_intercept(coef), rss, factor.rank)
 
 
 def can_double(rows: Rows) -> bool:
@@ -66,7 +66,12 @@ def _tolerance(like: Any, rtol: float) -> float:
 
 
 def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
-    """Take the cheapest steps that bring the estimated error within the tolerance."""
+    """Take the cheapest steps that bring the estimated error within the tolerance.
+
+        error = solve_error * (1 + |slopes|) + intercept_rounding
+
+    A solve is off in proportion to what it is given: targets of length 1, and the slopes.
+    """
     rows, (slopes, unexplained) = data.rows, estimate
 
     def after_a_plain_step() -> Fit:
@@ -76,9 +81,9 @@ def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
         return after_a_plain_step()
 
     unrefined, eps = in_own_units(estimate, factor), epsilon(slopes)
-    per_length, of_intercept = _relative_errors(factor, estimate, unrefined.params)
+    solve_error, intercept_rounding = _relative_errors(factor, estimate, unrefined.params)
     size = 1 + _lengths(slopes)
-    error = (per_length * size + of_intercept).max()
+    error = (solve_error * size + intercept_rounding).max()
     # A plain step leaves only the rounding of each row, which averages out.
     after_plain_step = error * min(1, ROW_ROUNDINGS / len(rows.X) ** 0.5) if rows.many else error
     converges = (factor.error < 1).all() & (error < np.inf)
@@ -91,13 +96,14 @@ def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
     def exact_step(rows: Rows, state: tuple[Fit, Number]) -> tuple[Flag, tuple[Fit, Number]]:
         (fit, change), count = _doubled_step(rows, factor, data.ridge, state[0]), state[1] + 1
         moved = abs(change).sum(0)
-        again = (per_length * moved > eps / 4) & (moved > eps * abs(slopes).sum(0))
+        again = (solve_error * moved > eps / 4) & (moved > eps * abs(slopes).sum(0))
         return again.any() & (count < MAX_REFINEMENTS), (fit, count)
 
     return repeat_while(exact_step, rows, needs_doubled_steps, (fit, np.int32(0)))[0]
 
 
 def _lengths(standardised: Any) -> Any:
+    """These cannot overflow, so they need none of the guards of `length`."""
     return (standardised * standardised).sum(0) ** 0.5
 
 

@@ -42,6 +42,10 @@ class Standardisation(NamedTuple):
         at_the_mean = self.y_mean + self.has_intercept * theta[0] * self.y_scale
         return Params(at_the_mean - self.x_mean @ coef, coef)
 
+    def with_intercept(self, coef: shapes.Slopes) -> Params:
+        """The fit with these coefficients that passes through the means."""
+        return Params(self.y_mean - self.x_mean @ coef, coef)
+
     def to_change(self, step: shapes.Theta) -> Params:
         """How the parameters change when `theta` changes by `step`."""
         return self._replace(y_mean=jnp.zeros_like(self.y_mean)).to_params(step)
@@ -125,7 +129,7 @@ def first_origin(data: Data) -> PerVariable:
 class Correlations(NamedTuple):
     moments: Moments
     matrix: Matrix  # (d, d + k): Z.T @ [Z, standardised y]
-    error: Number  # its relative rounding; infinite if a square overflowed or underflowed
+    gram_error: Number  # its relative rounding; infinite if a square left the range of floats
 
 
 def standardise(data: Data) -> Correlations:
@@ -140,13 +144,14 @@ def standardise(data: Data) -> Correlations:
     inverse, mean = moments.inverse_scale, moments.mean
     matrix = inverse[:d, None] * (products[1:] - offset[:d, None] * offset) * inverse
 
-    # Centring magnifies rounding by `mean square about the origin / scale**2`. For a column that
-    # seems constant, the scale is the rounding of its mean.
-    cancelled = xp.where(inverse > 0, square * inverse * inverse, square / (info.eps * mean**2))
-    size = variance + (info.eps * mean) ** 2 + moments.ridge_std**2 * (np.arange(len(mean)) < d)
-    in_range = (size > info.tiny / info.eps) & (size < np.inf)
-    error = info.eps * xp.where(in_range, cancelled, np.inf).max().clip(min=1)
-    return Correlations(moments, matrix, error)
+    # Centring amplifies rounding by `mean square about the origin / scale**2`.
+    mean_rounding = (info.eps * mean) ** 2
+    if_constant = info.eps * square / mean_rounding  # its variance must be sure to be under that
+    amplification = xp.where(inverse > 0, square * inverse * inverse, if_constant)
+    squared_scale = variance + mean_rounding + moments.ridge_std**2 * (np.arange(len(mean)) < d)
+    in_range = (squared_scale > info.tiny / info.eps) & (squared_scale < np.inf)
+    gram_error = info.eps * xp.where(in_range, amplification, np.inf).max().clip(min=1)
+    return Correlations(moments, matrix, gram_error)
 
 
 def _products(block: Rows, origin: PerVariable) -> tuple[Matrix, Any]:

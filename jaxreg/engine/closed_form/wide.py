@@ -105,9 +105,12 @@ def _lost_to_scaling(
 ) -> Flag:
     """For each target, whether rounding decides the slopes of huge columns that repeat each other.
 
-    It moves a slope that the rows leave open by `eps * size * |dual|`, or else it parts the columns
-    with slopes so huge that the fitted values cancel. Either counts only if it is far more than the
-    `smallest` standardised singular value accounts for.
+    With `size` that of the largest column whose slope the rows leave open, there are two signs:
+
+        eps * size**2 * |dual| > |standardised slopes|    rounding that column moves its own slope
+        eps * |standardised slopes| > |target| / 100      the fitted values are lost in cancelling
+
+    Either counts only beyond the slopes that the `smallest` standardised singular value explains.
     """
     sizes, eps, target = centred.column_sizes, epsilon(slopes), length(centred.target, axis=0)
     open_size = (sizes * ((right * right).sum(1) < 1 - MAX_CANCELLATION)).max()

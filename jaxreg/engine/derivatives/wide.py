@@ -117,6 +117,8 @@ def _by_the_dual(
             relative_weight * (matmul(Z, (dual.T @ Z).T) + filling - target) + moving_ridge * dual
         )
 
+    # The equation's matrix is K on the rows with weight, and the ridge alone on the others.
+
     def in_all_rows(of_few: Targets) -> Targets:
         of_few = jnp.where(centred.root_share[:, None] > 0, of_few, 0)
         return of_few if index is None else jnp.zeros_like(y).at[index].add(of_few)
@@ -137,7 +139,8 @@ def _by_the_dual(
         return jax.lax.custom_linear_solve(times, v, solve_twice, transpose_solve=solve_twice)
 
     dual = jax.lax.custom_root(equation, in_all_rows(estimate.dual), lambda _, found: found, solve)
-    # Rows that conflict leave residuals r, and add `pinv(Z.T @ Z) @ d_Z.T @ r` to the change.
+    # Rows that conflict leave residuals r, and add `pinv(Z.T @ Z) @ d_Z.T @ r` to the change. That
+    # takes two solves, as `pinv(Z.T @ Z) = Z.T @ pinv(K) @ pinv(K) @ Z`.
     fixed_Z, conflict = without_derivatives(Z), in_all_rows(estimate.residual * factor.dependent)
     of_conflict = solve_active(solve_active(fixed_Z @ (conflict.T @ Z).T))
     slopes = with_derivatives_of((dual.T @ Z + of_conflict.T @ fixed_Z).T, estimate.slopes)

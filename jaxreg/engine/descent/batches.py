@@ -10,11 +10,9 @@ import numpy as np
 from jax import Array
 
 from jaxreg.engine.descent.shuffle import shuffle
-from jaxreg.engine.descent.stopping import Run
 from jaxreg.engine.inputs.checks import as_count, as_key
 from jaxreg.engine.numerics.blocks import Rows
 from jaxreg.engine.numerics.shapes import Number
-from jaxreg.engine.numerics.tracing import any_member, select
 
 T = TypeVar("T")
 # From a carry, a batch and its share of all the rows, to the new carry and something to record.
@@ -23,7 +21,6 @@ Step: TypeAlias = Callable[[T, Rows, Number], tuple[T, Any]]
 
 class FullBatch(NamedTuple):
     padded: bool  # whether rows of weight 0 fill the data up to a common size
-    shares_gradient: bool  # whether the rule's step takes the one that the stop has just taken
 
     @property
     def per_pass(self) -> int:
@@ -32,10 +29,6 @@ class FullBatch(NamedTuple):
     def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
         carry, record = step(carry, rows, 1.0)
         return carry, jax.tree.map(lambda a: a[None], record)
-
-    def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
-        """XLA shares a gradient only if no branch is between, so step even so and throw it away."""
-        return _move(run, one_pass(run)) if self.shares_gradient else _if_running(run, one_pass)
 
 
 class Minibatches(NamedTuple):
@@ -87,9 +80,6 @@ class Minibatches(NamedTuple):
 
         return jax.lax.fori_loop(np.int32(0), self.per_pass, step_on, carry)
 
-    def unless_ended(self, run: Run, one_pass: Callable[[Run], Run]) -> Run:
-        return _if_running(run, one_pass)
-
 
 Batches: TypeAlias = FullBatch | Minibatches
 
@@ -104,12 +94,3 @@ def minibatches(n: int, *, size: int, key: Any, sampling: str, padded: bool) -> 
     return Minibatches(
         key, sampling, n=np.int32(n), size=np.int32(size), per_pass=np.int32(per_pass), room=room
     )
-
-
-def _if_running(run: Run, one_pass: Callable[[Run], Run]) -> Run:
-    return _move(run, jax.lax.cond(any_member(run.running), one_pass, lambda run: run, run))
-
-
-def _move(run: Run, moved: Run) -> Run:
-    """Under `vmap`, a member that has ended stays where it is while the others go on."""
-    return select(run.running, moved, run)

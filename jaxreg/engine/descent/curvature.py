@@ -6,7 +6,7 @@ much as a gradient. Vectors here are shaped like `theta`, with a column for each
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +16,11 @@ from jaxreg.engine.closed_form.factor import Factor
 from jaxreg.engine.closed_form.standardise import Moments, Standardisation
 from jaxreg.engine.numerics import krylov
 from jaxreg.engine.numerics.backend import epsilon, length, reciprocal
-from jaxreg.engine.numerics.blocks import MANY_COLUMNS
 from jaxreg.engine.numerics.matrices import eigh
 from jaxreg.engine.numerics.shapes import Flag, Linear, Matrix, Number, PerTarget, Theta, Vector
 
 MAX_FACTORED = 256  # columns; their factor takes as long as about ten gradients
+MAX_UNREFINED = 64  # parameters; the factor of more may keep too few digits for one solve
 FEWEST_PRODUCTS = 100  # that a search may take, however short the run has been
 PRODUCTS_PER_PASS = 2  # that it may take on top of those
 PATIENCE = 8  # after a search that fails, the run grows by one part in this many before the next
@@ -89,7 +89,7 @@ class Curvature(NamedTuple):
         """
         if self.factor is None:
             return self.search(self.times, gradient, size, search)
-        return self._from_whitened(self._to_whitened(gradient)), True
+        return self._as_step(self._precondition(gradient)), True
 
     def search(
         self, times: Linear, gradient: Theta, size: PerTarget, search: Search, relative: Number = 1
@@ -100,42 +100,42 @@ class Curvature(NamedTuple):
 
             with a factor   half the gradient's digits.
             with a ridge    what could still matter: `|error[j]| <= |r / penalty| / penalty[j]`.
-                            The ridge decides flat directions, so no rounding is excused there.
-            with neither    half the digits, or the gradient's own rounding. In a flat direction,
+                            The ridge leaves no null space, so no rounding is excused.
+            with neither    half the digits, or the gradient's own rounding. In H's null space,
                             the rounding of the columns that make it up is excused too.
         """
         eps, sizes = epsilon(gradient), column_sizes(self.moments)[:, None]
-        gradient, size = self._to_whitened(gradient) / relative, size / relative
+        gradient, size = self._precondition(gradient) / relative, size / relative
         unit = jnp.maximum(abs(gradient).max(0), eps * size)  # so that no square overflows
-        tolerance: Any = eps**0.5
-        has_ridge, noise, terms = np.False_, jnp.zeros_like(sizes), jnp.zeros_like(gradient)
+        summands = sizes * size * reciprocal(unit)  # the size of what each entry is a sum of
+        tolerance, has_ridge = eps**0.5, self.moments.ridge_std > 0
         if self.factor is None:
-            has_ridge = self.moments.ridge_std > 0
-            noise = jnp.pad(self.moments.noise, (1, 0))[:, None]
-            terms = sizes * size * reciprocal(unit)  # the size of what each entry is a sum of
-            tolerance = jnp.maximum(eps * terms, tolerance * sizes * reciprocal(sizes.max()))
-            tolerance = jnp.where(has_ridge, eps, tolerance)
+            with_neither = jnp.maximum(eps * summands, tolerance * sizes * reciprocal(sizes.max()))
+            tolerance = jnp.where(has_ridge, eps, with_neither)
+        noise = jnp.pad(self.moments.noise, (1, 0))[:, None]
         inverse_penalty = jnp.hstack([1, reciprocal(self.moments.penalty)])[:, None]
 
         def done(solution: Theta, residual: Theta) -> Flag:
-            error_bound = length(inverse_penalty * residual, axis=0) * inverse_penalty.max()
-            is_bounded = has_ridge & (error_bound * unit * relative <= search.negligible).all()
-            too_long = search.too_long(self._from_whitened(solution * unit))
-            return (abs(residual) <= tolerance).all() | is_bounded | too_long
+            is_done = search.too_long(self._as_step(solution * unit))
+            if self.factor is None:
+                bound = length(inverse_penalty * residual, axis=0) * inverse_penalty.max()
+                is_done |= has_ridge & (bound * unit * relative <= search.negligible).all()
+            return is_done | (abs(residual) <= tolerance).all()
 
         solution, residual, flat = krylov.conjugate_residual(
-            self._whitened(times, relative),
+            self._preconditioned(times, relative),
             gradient * reciprocal(unit),
             done=done,
             max_products=FEWEST_PRODUCTS + PRODUCTS_PER_PASS * search.passes.astype(unit.dtype),
             flat_curvature=0 if self.factor else jnp.maximum(eps, (2 * noise) ** 2),
         )
-        noise_along = length(noise * residual) * reciprocal(length(residual))
-        null_space_tolerance = tolerance + (noise_along + eps * SUMMING * self.n_rows**0.5) * terms
-        collinear = flat & (abs(residual) <= null_space_tolerance).all() & ~has_ridge
-        step, settled = self._from_whitened(solution * unit), done(solution, residual) | collinear
+        step, settled = self._as_step(solution * unit), done(solution, residual)
+        if self.factor is None:  # with one, the directions that change no fit are out already
+            noise_along = length(noise * residual) * reciprocal(length(residual))
+            excused = tolerance + (noise_along + eps * SUMMING * self.n_rows**0.5) * summands
+            settled |= flat & (abs(residual) <= excused).all() & ~has_ridge
         # With no curvature to go by, the step is along the gradient.
-        return jnp.where(step.any() | settled, step, self._from_whitened(gradient)), settled
+        return jnp.where(step.any() | settled, step, self._as_step(gradient)), settled
 
     # For derivatives, which are taken on standardised data
 
@@ -150,18 +150,20 @@ class Curvature(NamedTuple):
         """The pseudo-inverse of H times `vector`."""
         if self.factor is None:
             return self._split(vector).solution
-        first = self._from_whitened(self._to_whitened(vector))
-        if len(vector) <= MANY_COLUMNS:  # a larger factor may be rougher
+        first = self._as_step(self._precondition(vector))
+        if len(vector) <= MAX_UNREFINED:
             return first
-        return first + self._from_whitened(self._to_whitened(vector - self.times(first)))
+        return first + self._as_step(self._precondition(vector - self.times(first)))
 
     def solve_other(self, times: Linear, vector: Theta) -> Theta:
         """Likewise for the Hessian of another loss, which is `times`."""
-        probe = self._to_whitened(self.times(self._random_vector()))
-        energy = abs(jnp.vdot(probe, self._whitened(times)(probe)))
+        probe = self._precondition(self.times(self._random_vector()))
+        energy = abs(jnp.vdot(probe, self._preconditioned(times)(probe)))
         relative = jnp.where(energy > 0, energy * reciprocal(jnp.vdot(probe, probe)), 1)
-        split = krylov.pseudo_solve(self._whitened(times, relative), self._to_whitened(vector))
-        return self._from_whitened(split.solution) / relative
+        split = krylov.pseudo_solve(
+            self._preconditioned(times, relative), self._precondition(vector)
+        )
+        return self._as_step(split.solution) / relative
 
     def undetermined(self, vector: Theta) -> Theta:
         """The part of `vector` that changes no fitted value."""
@@ -176,23 +178,27 @@ class Curvature(NamedTuple):
         return jax.lax.custom_linear_solve(lambda v: v, vector, project, symmetric=True)
 
     def _split(self, vector: Theta) -> krylov.Split:
-        return krylov.pseudo_solve_each(self._whitened(self.times), self._to_whitened(vector))
+        return krylov.pseudo_solve_each(
+            self._preconditioned(self.times), self._precondition(vector)
+        )
 
-    # Whitened coordinates are those in which H is nearest to the identity. With a factor it is the
-    # identity there. With none they are just the standardised ones, less any constant columns.
+    # The preconditioner P leads from the descent's coordinates to those in which H is nearest to
+    # the identity. It standardises the columns, less any constant ones, and then applies the
+    # factor's `inverse_root` if there is one, which makes `P.T @ H @ P / (2 * total)` the identity.
 
-    def _whitened(self, times: Linear, relative: Number = 1) -> Linear:
-        return lambda v: self._to_whitened(times(self._from_whitened(v))) / relative
+    def _preconditioned(self, times: Linear, relative: Number = 1) -> Linear:
+        return lambda v: self._precondition(times(self._as_step(v))) / relative
 
-    def _to_whitened(self, gradient: Theta) -> Theta:
+    def _precondition(self, gradient: Theta) -> Theta:
+        """`P.T @ gradient / (2 * total)`."""
         shift = (self._shift * self.moments.x_inverse_scale)[:, None]
         slopes = self._stretch * gradient[1:] - shift * gradient[0]
         slopes = slopes if self.factor is None else self.factor.inverse_root.T @ slopes
-        return jnp.vstack([self.moments.has_intercept * gradient[0], slopes]) / (
-            2 * self.moments.total
-        )
+        intercept = self.moments.has_intercept * gradient[0]
+        return jnp.vstack([intercept, slopes]) / (2 * self.moments.total)
 
-    def _from_whitened(self, step: Theta) -> Theta:
+    def _as_step(self, step: Theta) -> Theta:
+        """`P @ step`."""
         slopes = step[1:] if self.factor is None else self.factor.inverse_root @ step[1:]
         shift = (self._shift * self.moments.x_inverse_scale)[:, None]
         intercept = self.moments.has_intercept * step[0] - (shift * slopes).sum(0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxreg.engine.descent.curvature import Search
 from jaxreg.engine.descent.problem import Problem, in_columns
-from jaxreg.engine.descent.robust import row_slopes, typical
+from jaxreg.engine.descent.robust import row_scores, typical
 from jaxreg.engine.inputs.user_loss import call_loss
 from jaxreg.engine.numerics.backend import epsilon, reciprocal
 from jaxreg.engine.numerics.blocks import Rows
@@ -25,7 +25,7 @@ RESIDUAL_ROUNDINGS = 2  # of a value: what the few operations behind a residual 
 REACHABLE_ROUNDINGS = 8  # the smallest rtol that a precision can show
 EXACT_FIT = 1e-12  # of the squared spread: the excess allowed where a fraction of 0 would be 0
 NEGLIGIBLE = 1 / 4  # of a tolerance: what a search may leave of the way to the optimum
-HIDDEN = 4  # tolerances; in float32, fewer would refuse an exact fit, where no slopes cancel
+HIDDEN = 4  # tolerances; in float32, fewer would refuse an exact fit, where no scores cancel
 
 Norm = Callable[[Theta], Number]  # of a change in `theta`: 1 at the edge of the tolerance
 
@@ -104,24 +104,21 @@ def has_small_excess(
 def _is_within(
     problem: Problem, norm: Norm, theta: Theta, gradient: Theta, tolerance: Number, search: Search
 ) -> Flag:
-    """For another loss: Newton's step `u`, by its own Hessian, is short, and the slope agrees.
+    """For another loss: Newton's step `u`, by its own Hessian, is short, and the gradient agrees.
 
     The Hessian holds only at `theta`. But a convex loss has its minimum along `u` within the
     tolerance if it is rising again at the edge: `u @ gradient(theta - u / norm(u)) <= 0`. Where the
-    loss has no curvature to go by, its rows' slopes must cancel to `tolerance` instead.
+    loss has no curvature to go by, its rows' scores must cancel to `tolerance` instead.
     """
-    rows, params, gradient_of = (
-        problem.data.rows,
-        problem.params(theta),
-        jax.grad(problem.objective),
-    )
-    slopes = row_slopes(problem.loss, params, rows)
-    slope = typical(slopes, slopes > 0) * (problem.units.y_scale / problem.loss_unit)
+    rows, params = problem.data.rows, problem.params(theta)
+    gradient_of = jax.grad(problem.objective)
+    scores = row_scores(problem.loss, params, rows)
+    score = typical(scores, scores > 0) * (problem.units.y_scale / problem.loss_unit)
     relative = problem.relative_curvature(theta, rows, share=1.0).mean()
     step, solved = problem.curvature.search(
         jax.linearize(gradient_of, theta)[1],
         gradient,
-        size=slope / 2,  # the residual at which `rss` has that slope
+        size=score / 2,  # the residual at which `rss` has that score
         search=search,
         relative=jnp.where(relative > 0, relative, 1),
     )
@@ -129,7 +126,7 @@ def _is_within(
     rising = (to_edge * gradient_of(theta - to_edge)).sum() <= 0
 
     def is_balanced() -> Flag:
-        imbalance = _imbalance(problem, gradient * reciprocal(slope), search.passes, tolerance)
+        imbalance = _imbalance(problem, gradient * reciprocal(score), search.passes, tolerance)
         # The solve keeps half the digits, so one steep row could hide all others in the rest.
         hidden = imbalance * epsilon(theta) ** 0.5
         return jnp.where(solved, hidden <= HIDDEN * tolerance, imbalance <= tolerance)
@@ -137,17 +134,17 @@ def _is_within(
     # A bounded loss, such as Tukey's, is flat at its highest if it gives up on every row.
     if_perfect = call_loss(problem.loss, params, rows.X, predict(params, rows.X), rows.weights)
     is_imperfect = call_loss(problem.loss, params, *rows) > if_perfect
-    on_a_plateau = is_imperfect & ~gradient.any() & ~slopes.any()
+    on_a_plateau = is_imperfect & ~gradient.any() & ~scores.any()
     return if_wanted(rising & ((norm(step) <= 1) | ~solved) & ~on_a_plateau, is_balanced)
 
 
 def _imbalance(problem: Problem, gradient: Theta, passes: Number, tolerance: Number) -> Number:
-    """What is left of the rows' slopes once they cancel, for a `gradient` in typical slopes.
+    """What is left of the rows' scores once they cancel, for a `gradient` in typical scores.
 
     It is `sqrt(2 * gradient @ inverse(H) @ gradient / total)`, with H the Hessian of `rss`. For
     `rss` itself, that is about the root of the excess over the RSS.
     """
-    residual = jnp.full_like(gradient[0], 0.5)  # at which `rss` has a slope of 1
+    residual = jnp.full_like(gradient[0], 0.5)  # at which `rss` has a score of 1
     search = Search(passes, too_long=lambda _: False, negligible=NEGLIGIBLE * tolerance * residual)
     step, settled = problem.curvature.newton_step(gradient, residual, search)
     left = abs((gradient * step).sum(0)).max()

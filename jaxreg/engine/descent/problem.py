@@ -34,14 +34,17 @@ class Problem(NamedTuple):
     loss: Loss
     scaled: bool
     moments: Moments  # by which `scale` standardises
-    factor: Factor | None  # if the columns are few
+    factor: Factor | None  # if the columns are few; its moments keep each column's own scale
     robust: Any = None  # the `RobustScale` of `y`, which a stop needs
     on_one_scale: Flag = False  # whether `moments` gives all columns of X the same scale
     x_is_centred: bool = False  # whether the mean has been subtracted from `data.rows.X` already
 
     def objective(self, theta: Theta, rows: Rows | None = None, share: Number = 1.0) -> Number:
         """The loss on `rows`, by default all, plus their `share` of the ridge penalty."""
-        params, rows = self.params(theta, self.row_units), self.as_seen(rows or self.data.rows)
+        params, rows = (
+            self.params(theta, self.row_units),
+            self.with_standardised_y(rows or self.data.rows),
+        )
         penalty = share * (self.data.ridge * params.coef * params.coef).sum()
         if self.loss is rss:
             return self.sum_over(rows, lambda block: rss(params, *block)) + penalty
@@ -54,17 +57,16 @@ class Problem(NamedTuple):
     def _rss_by_target(self, theta: Theta, unit: Any) -> PerTarget:
         """In multiples of `unit` times `y_unit`."""
         intercept, coef = self.row_units.to_params(in_columns(theta))
-        rows = self.as_seen(self.data.rows).with_y_in_columns()
+        rows = self.with_standardised_y(self.data.rows).with_y_in_columns()
         params, of_each = Params(intercept / unit, coef / unit), jax.vmap(rss, (-1, None, -1, None))
         return self.sum_over(rows._replace(y=rows.y / unit), lambda block: of_each(params, *block))
 
-    # The coordinates. `units` leads from `theta` to the user's parameters, and `row_units` to the
-    # parameters that the loss is given.
+    # The coordinates. `units` leads from `theta` to the user's `params`, and `row_units` to the
+    # parameters that the loss is given. Apart from the penalty, the objective is:
     #
-    #                          `units`               the loss is given
-    #   not scaled             changes nothing       the user's parameters and rows
-    #   scaled, `rss`          the moments' own      centred X, and y centred and over `y_unit`
-    #   scaled, another loss   robust ones for y     the user's; its value is over `loss_unit`
+    #   not scaled             loss(theta, X, y)
+    #   scaled, `rss`          rss(theta / x_scale, X - x_mean, (y - y_mean) / y_scale)
+    #   scaled, another loss   loss(params, X, y) / y_scale**2, with a robust y_mean and y_scale
 
     @property
     def standardises_rows(self) -> bool:
@@ -86,7 +88,7 @@ class Problem(NamedTuple):
 
     @property
     def row_units(self) -> Standardisation:
-        """From `theta` to the parameters that go with the rows `as_seen`."""
+        """From `theta` to the parameters that go with the rows as the loss sees them."""
         if not self.standardises_rows:
             return self.units
         x_left, y_left = jnp.split(self.moments.mean_remainder, [len(self.data.precision)])
@@ -95,7 +97,7 @@ class Problem(NamedTuple):
 
     @property
     def y_unit(self) -> Any:
-        """Of each target `as_seen`."""
+        """Of each target as the loss sees it."""
         return self.moments.units.y_scale if self.standardises_rows else 1
 
     @property
@@ -103,8 +105,8 @@ class Problem(NamedTuple):
         """So that a scaled objective does not depend on the units of `y`."""
         return self.row_units.y_scale[0] ** 2
 
-    def as_seen(self, rows: Rows) -> Rows:
-        """The rows as the loss sees them: `y` is standardised here, and `sum_over` centres `X`."""
+    def with_standardised_y(self, rows: Rows) -> Rows:
+        """If the loss sees them so. `sum_over` centres `X`."""
         if not self.standardises_rows:
             return rows
         d, mean, inverse_scale = rows.X.shape[1], self.moments.mean, self.moments.inverse_scale

@@ -77,21 +77,21 @@ def with_inlier_moments(
     )
     std = unit * jnp.sqrt(jnp.where(variance > 0, variance, 1))
 
-    # Inliers that are all equal take the residual at which `rss` has the other rows' mean slope.
+    # Inliers that are all equal take the residual at which `rss` has the other rows' mean score.
     targets = rows.y.shape[1:]
     flat_line = Params(centre.reshape(targets), jnp.zeros((rows.X.shape[1], *targets), y.dtype))
-    slopes = jax.lax.stop_gradient(row_slopes(loss, flat_line, rows))
-    count = (slopes > 0).sum(0, dtype=y.dtype)
-    by_slopes = jnp.where(count > 0, slopes.sum(0) * reciprocal(2 * count), np.inf)
+    scores = jax.lax.stop_gradient(row_scores(loss, flat_line, rows))
+    count = (scores > 0).sum(0, dtype=y.dtype)
+    by_scores = jnp.where(count > 0, scores.sum(0) * reciprocal(2 * count), np.inf)
     constant = (variance == 0) | is_constant(std, centre)
-    std = jnp.where(constant, by_slopes.clip(max=units.y_scale), std)
+    std = jnp.where(constant, by_scores.clip(max=units.y_scale), std)
     return robust._replace(mean=origin + unit * mean, std=std)
 
 
-def row_slopes(loss: Loss, params: Params, rows: Rows) -> Targets:
-    """The size of the loss's derivative in each `y`, per unit of weight; 0 if it has none."""
-    slopes = jax.grad(call_loss, argnums=3)(loss, params, *rows).reshape(len(rows.y), -1)
-    return finite_part(abs(slopes) * reciprocal(rows.all_weights())[:, None])
+def row_scores(loss: Loss, params: Params, rows: Rows) -> Targets:
+    """Each row's score, |psi|: the loss's derivative in its `y`, per unit of weight, or 0."""
+    scores = jax.grad(call_loss, argnums=3)(loss, params, *rows).reshape(len(rows.y), -1)
+    return finite_part(abs(scores) * reciprocal(rows.all_weights())[:, None])
 
 
 def mean_and_variance(values: Matrix, weights: Matrix, has_intercept: Number) -> tuple[Any, Any]:

@@ -32,6 +32,11 @@ class CheckedRule(NamedTuple):
 
     rule: Any
 
+    @property
+    def tracks_gradient(self) -> bool:
+        """Whether its state holds an estimate of the gradient on all the rows."""
+        return hasattr(self.rule, "tracked_gradient")
+
     def init(self, loss: Objective, params: Array) -> Any:
         def settle(leaf: Any) -> Array:
             if type(leaf) is float:  # it takes the precision of `params`
@@ -42,9 +47,7 @@ class CheckedRule(NamedTuple):
         return jax.tree.map(settle, self.rule.init(loss, params))
 
     def gradient(self, loss: Objective, params: Array, state: Any) -> Array:
-        """On all the rows: the estimate that the rule's state holds, if it tracks one."""
-        tracked = getattr(self.rule, "tracked_gradient", None)
-        return jax.grad(loss)(params) if tracked is None else tracked(state)
+        return self.rule.tracked_gradient(state) if self.tracks_gradient else jax.grad(loss)(params)
 
     def step(self, loss: Objective, params: Array, state: Any) -> tuple[Array, Any]:
         before, after = (params, state), self.rule.step(loss, params, state)

@@ -50,7 +50,7 @@ def largest_curvature(problem: Problem) -> Number:
     return problem.centred().curvature.largest_eigenvalue()
 
 
-def _summarise(data: Data, in_own_units: bool) -> tuple[Moments, Factor | None, RobustScale, Flag]:
+def _summarise(data: Data, shortest: bool) -> tuple[Moments, Factor | None, RobustScale, Flag]:
     data, factor = data.detached(), None
     if len(data.precision) <= MAX_FACTORED:
         factor = factorise(data, standardise(data), shortest=False)
@@ -58,7 +58,7 @@ def _summarise(data: Data, in_own_units: bool) -> tuple[Moments, Factor | None, 
 
     # With few rows, gradient steps on one scale for all columns stay in the span of the rows,
     # where a ridge's solution is, and the shortest. See `engine/shortest.py` for the other way.
-    on_one_scale = data.has_few_rows & ((data.ridge > 0) | in_own_units)
+    on_one_scale = data.has_few_rows & ((data.ridge > 0) | shortest)
     xp, d, own = namespace(moments.std), len(data.precision), moments.x_inverse_scale
     common = reciprocal(xp.hypot(length(moments.x_std) / d**0.5, moments.ridge_std))
     of_x = xp.where(on_one_scale & (own > 0), common, own)

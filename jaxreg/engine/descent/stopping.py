@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.engine.descent import distance
 from jaxreg.engine.descent.problem import Objective, Problem, in_columns
+from jaxreg.engine.descent.rules import CheckedRule
 from jaxreg.engine.inputs.checks import as_number
 from jaxreg.engine.numerics.backend import epsilon, length
 from jaxreg.engine.numerics.shapes import Flag, Number, Theta, Vector
@@ -33,7 +34,7 @@ class GradientNorms(NamedTuple):
     now: Number
     at_zero: Number
     at_start: Number  # or its usual length, if that is larger
-    rounding: Number  # about what rounding leaves of it at the optimum
+    floor: Number  # about what rounding leaves of it at the optimum
     peaks: Vector  # (2,): in this window of passes so far, and in the window before
 
 
@@ -58,11 +59,11 @@ def first_run(loss: Objective, theta: Theta, state: Any) -> Run:
     at_zero = length(jax.grad(loss)(jnp.zeros_like(theta)))
     # The gradient at zero is no measure of anything if zero is itself the optimum.
     usual = jnp.maximum(at_zero, loss.smallest_curvature(theta).min() * loss.radius())
-    rounding = GRADIENT_ROUNDINGS * epsilon(theta) * usual
-    if loss.problem.loss is rss:  # another's slopes are not those of its residuals
-        rounding = jnp.maximum(rounding, _along_collinear_columns(loss.problem))
+    floor = GRADIENT_ROUNDINGS * epsilon(theta) * usual
+    if loss.problem.loss is rss:  # another's gradient is not in proportion to its residuals
+        floor = jnp.maximum(floor, _along_collinear_columns(loss.problem))
     peaks = jnp.array([0, np.finfo(theta.dtype).max], theta.dtype)
-    norms = GradientNorms(now, at_zero, jnp.maximum(now, usual), rounding, peaks)
+    norms = GradientNorms(now, at_zero, jnp.maximum(now, usual), floor, peaks)
     zero = jnp.zeros((), np.int32)
     return Run(theta, state, passes=zero, status=zero + RUNNING, norms=norms, last_search=zero - 1)
 
@@ -97,7 +98,18 @@ class Stop(NamedTuple):
         unit = jnp.where(at_start > 0, at_start, 1)  # in which no square overflows
         now = unit * jnp.linalg.norm(gradient / unit)
         run = run._replace(norms=run.norms._replace(now=now))
-        arrived, run = self._arrived(problem, run, gradient, is_last)
+        if self.test == "gradient":
+            tolerance = jnp.maximum(self.atol, self.rtol * run.norms.at_zero)
+            arrived = self._is_under(tolerance, problem, run) & (self.atol + self.rtol > 0)
+        elif self.test == "excess":
+            due = self.rtol > 0
+            arrived, run = self._measure(distance.has_small_excess, due, problem, run, gradient)
+        else:
+            stalled, norms = _has_stalled(run.norms, run.passes)
+            due = stalled | (now <= jnp.maximum(self.rtol * norms.at_zero, norms.floor))
+            run = run._replace(norms=norms)
+            arrived, run = self._measure(distance.is_near, due, problem, run, gradient)
+            arrived |= self._is_under(self.atol, problem, run) & (self.atol > 0)
 
         status = jnp.where(is_last, Status.MAX_STEPS.value, RUNNING)
         status = jnp.where(
@@ -108,39 +120,26 @@ class Stop(NamedTuple):
         status = jnp.where(jnp.isfinite(now), status, broken).astype(np.int32)
         return run._replace(status=jnp.where(run.running, status, run.status))
 
-    def _arrived(
-        self, problem: Problem, run: Run, gradient: Theta, is_last: Flag
+    def _is_under(self, tolerance: Number, problem: Problem, run: Run) -> Flag:
+        seems_so = run.norms.now <= tolerance
+        if not self.gets_estimates:
+            return seems_so
+        gradient_of = jax.grad(problem.objective)
+        return if_wanted(seems_so, lambda: length(gradient_of(run.theta)) <= tolerance)
+
+    def _measure(
+        self, is_near: Callable[..., Flag], due: Flag, problem: Problem, run: Run, gradient: Theta
     ) -> tuple[Flag, Run]:
-        norms = run.norms
+        """Ask a test of `distance.py`, if that is `due` and the run can afford it."""
 
-        def true_gradient() -> Theta:
-            return jax.grad(problem.objective)(run.theta) if self.gets_estimates else gradient
+        def ask() -> Flag:
+            true = jax.grad(problem.objective)(run.theta) if self.gets_estimates else gradient
+            return is_near(problem, in_columns(run.theta), in_columns(true), self.rtol, run.passes)
 
-        def holds(of_length: Callable[[Number], Flag]) -> Flag:
-            if not self.gets_estimates:
-                return of_length(norms.now)
-            return if_wanted(of_length(norms.now), lambda: of_length(length(true_gradient())))
-
-        if self.test == "gradient":
-            tolerance = jnp.maximum(self.atol, self.rtol * norms.at_zero)
-            return holds(lambda now: (now <= tolerance) & (self.atol + self.rtol > 0)), run
-
-        measure, wanted, under_atol = distance.has_small_excess, self.rtol > 0, False
-        if self.test == "distance":
-            stalled, norms = _has_stalled(norms, run.passes)
-            short = norms.now <= jnp.maximum(self.rtol * norms.at_zero, norms.rounding)
-            measure, wanted = distance.is_near, short | stalled
-            under_atol = holds(lambda now: now < self.atol)
-
-        def is_near() -> Flag:
-            theta, gradient = in_columns(run.theta), in_columns(true_gradient())
-            return measure(problem, theta, gradient, self.rtol, run.passes)
-
-        wanted &= is_last | problem.curvature.affords_a_search(run.passes, run.last_search)
-        wanted &= run.running
+        affordable = problem.curvature.affords_a_search(run.passes, run.last_search)
+        wanted = due & run.running & (affordable | (run.passes >= self.max_passes))
         last_search = jnp.where(wanted, run.passes, run.last_search)
-        arrived = if_wanted(wanted, is_near) | under_atol
-        return arrived, run._replace(norms=norms, last_search=last_search)
+        return if_wanted(wanted, ask), run._replace(last_search=last_search)
 
 
 def _has_stalled(norms: GradientNorms, passes: Number) -> tuple[Flag, GradientNorms]:
@@ -155,16 +154,16 @@ def _has_stalled(norms: GradientNorms, passes: Number) -> tuple[Flag, GradientNo
 
 
 def choose_stop(
-    rule: Any, *, atol: Number, rtol: Number, max_passes: int, minibatches: bool
+    rule: CheckedRule, *, atol: Number, rtol: Number, max_passes: int, minibatches: bool
 ) -> Stop:
     atol = as_number("atol", atol)
     if minibatches and not is_traced(atol) and atol:
         raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
-    default = MINIBATCH_RTOL if minibatches else getattr(rule, "default_rtol", FULL_BATCH_RTOL)
+    default = MINIBATCH_RTOL if minibatches else getattr(rule.rule, "default_rtol", FULL_BATCH_RTOL)
     return Stop(
         test="excess" if minibatches else "distance" if rtol is None else "gradient",
         atol=atol,
         rtol=as_number("rtol", default if rtol is None else rtol),
         max_passes=np.int32(min(max_passes, MAX_PASSES)),
-        gets_estimates=hasattr(rule, "tracked_gradient"),
+        gets_estimates=rule.tracks_gradient,
     )
