@@ -69,6 +69,13 @@ def test_variance_inflation_factors():
     close(both("abc", "w")[0].vif, [1 / (1 - each.rsquared) for each in on_others])
 
 
+@pytest.mark.parametrize("options", [{"errors": "HC1"}, {"cluster": "g"}])
+def test_a_constant_column_changes_no_robust_f_test(options):
+    table = TABLE.assign(b=TABLE.a + TABLE.b / 3, c=5.0)
+    with_it, without = (fit(table, "y", [*columns], **options) for columns in ("abc", "ab"))
+    assert with_it.f_statistic == pytest.approx(without.f_statistic)
+
+
 def test_a_redundant_column_changes_no_test_and_has_no_vif():
     for options in ({}, {"errors": "HC3"}, {"cluster": "g"}):
         plain = fit(TABLE, "y", [*"abc"], **options)

@@ -136,7 +136,7 @@ def _triangular(
     return Factor(
         moments=moments,
         root=root * varies,
-        inverse_root=inverse_root,
+        inverse_root=inverse_root * varies,
         projected=projected,
         basis=diagonal_matrix(varies),
         rank=(varies.sum() + moments.has_intercept).astype(np.int32),
