@@ -74,7 +74,7 @@ def sgd(
     given = as_rows(X, y, weights)
     X, n = WithDtypes(given.X, column_dtypes(X)), max(len(given.X), 1)
     if batch_size is None:
-        batch_size = min(max(n // DEFAULT_BATCHES, 1), MAX_DEFAULT_BATCH)
+        batch_size = default_batch_size(n)
     batch_size = min(as_count("batch_size", batch_size, least=1), n)
     if max_passes is None:
         max_passes = default_max_passes(n)
@@ -127,6 +127,10 @@ def sgd(
         shortest=True,
         advice=advice,
     )
+
+
+def default_batch_size(n_rows: int) -> int:
+    return min(max(n_rows // DEFAULT_BATCHES, 1), MAX_DEFAULT_BATCH)
 
 
 def default_max_passes(n_rows: int) -> int:

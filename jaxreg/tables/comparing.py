@@ -1,5 +1,6 @@
 """Fit a table by every solver, side by side."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from jaxreg.engine import Rows
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution
-from jaxreg.solvers.sgd import DEFAULT_BATCHES, default_max_passes
+from jaxreg.solvers.sgd import default_batch_size, default_max_passes
 from jaxreg.tables.columns import Roles
 from jaxreg.tables.fitting import SOLVERS, open_matrix, solve, split_options, unstreamed
 from jaxreg.tables.notes import notes_on_the_table
@@ -72,7 +73,7 @@ def _timed(solver: str, rows: Rows, **options: Any) -> tuple[Solution, float]:
         solve(solver, rows, **options, **{limit: 0})  # this compiles it
     if solver == "sgd":
         n = len(rows.y)
-        steps_in_a_pass = min(n, 2 * DEFAULT_BATCHES)  # at most, until the default is the lower
+        steps_in_a_pass = math.ceil(n / default_batch_size(n))
         options["max_passes"] = min(default_max_passes(n), COMPARED_SGD_STEPS // steps_in_a_pass)
     start = time.perf_counter()
     return solve(solver, rows, **options), time.perf_counter() - start
