@@ -10,7 +10,7 @@ def progress_bar(
     title: str, long: bool, total: float | None = None
 ) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount done. The bar shows only on a terminal."""
-    if not (long and sys.stderr.isatty()):
+    if not (long and sys.stderr is not None and sys.stderr.isatty()):
         yield lambda done: None
         return
     from rich.console import Console
