@@ -157,7 +157,9 @@ def choose_stop(
     rule: CheckedRule, *, atol: Number, rtol: Number, max_passes: int, minibatches: bool
 ) -> Stop:
     atol = as_number("atol", atol)
-    if minibatches and not is_traced(atol) and atol:
+    if minibatches and is_traced(atol):
+        atol = jnp.where(atol == 0, atol, np.nan)  # which is reported as invalid
+    elif minibatches and atol:
         raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
     default = MINIBATCH_RTOL if minibatches else getattr(rule.rule, "default_rtol", FULL_BATCH_RTOL)
     return Stop(
