@@ -13,7 +13,7 @@ from jaxreg.engine.derivatives.path import ridge_by_ridge
 from jaxreg.engine.inputs.call import Call, prepare
 from jaxreg.engine.inputs.checks import as_ridges
 from jaxreg.engine.inputs.data import Data
-from jaxreg.engine.numerics.backend import namespace, replace_if
+from jaxreg.engine.numerics.backend import namespace, replace_if, with_care_if
 from jaxreg.engine.numerics.shapes import Flag, Number, Vector
 from jaxreg.engine.numerics.tracing import (
     compiled,
@@ -86,7 +86,7 @@ def refit_where_not_unique(
             solution = closed_form(data.in_columns()._replace(ridge=ridge))
             return solution.params, solution.rank
 
-        return replace_if(not_unique, refit, found)
+        return with_care_if(not_unique, refit, found, optimistic=data.optimistic)
 
     entries = (ridges, fits.not_unique, (fits.path.params, fits.rank))
     if namespace(ridges) is jnp:

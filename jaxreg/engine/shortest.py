@@ -34,7 +34,7 @@ def shortest_in_own_units(solution: Solution, call: Call) -> Solution:
         if not _may_be_one_of_many(rank, ridge, data):
             return solution
     solution = to_numpy(solution) if call.on_host else solution
-    return call.jit_unless_numpy(_shorten_run)(solution, data)
+    return call.jit_unless_numpy(_shorten_run)(data, solution)
 
 
 def shorten(params: Params, axis: int, data: Data) -> Params:
@@ -56,7 +56,7 @@ def shorten(params: Params, axis: int, data: Data) -> Params:
     )
 
 
-def _shorten_run(solution: Solution, data: Data) -> Solution:
+def _shorten_run(data: Data, solution: Solution) -> Solution:
     def shortened() -> Solution:
         xp, history = namespace(data.rows.X), solution.history
         params = shorten(solution.params, 0, data)

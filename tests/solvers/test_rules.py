@@ -138,9 +138,8 @@ def test_any_rule_gets_scaling_weights_a_ridge_and_many_targets(rule, options):
 
 @pytest.mark.slow
 def test_minibatches_refuse_a_traced_atol_too():
-    X, y, _ = tame()
-    options = dict(batch_size=10, key=jax.random.key(0), max_steps=4, throw=False)
-    run = jax.jit(lambda atol: minimise(Nesterov(1e-3), X, y, atol=atol, **options).status)
+    options = dict(batch_size=10, key=KEY, max_steps=4, throw=False)
+    run = jax.jit(lambda atol: minimise(Nesterov(1e-3), X, Y, atol=atol, **options).status)
     assert (run(0.0), run(1e-3)) == (Status.MAX_STEPS, Status.INVALID_INPUT)
 
 

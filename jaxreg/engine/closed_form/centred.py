@@ -39,6 +39,7 @@ class Centred(NamedTuple):
     count: Number  # of the rows that have weight
     filling_eigenvalue: Number  # the mean of the others, so it adds nothing to the condition number
     noise_eigenvalue: Number  # the most that the data's rounding adds to one of those
+    optimistic: bool  # as in `Data`
 
     @property
     def ridge(self) -> Number:
@@ -103,6 +104,7 @@ def centre(data: Data) -> Centred:
         count=count,
         filling_eigenvalue=xp.where(mean_eigenvalue > 0, mean_eigenvalue, 1),
         noise_eigenvalue=noise,
+        optimistic=data.optimistic,
     )
 
 

@@ -21,6 +21,7 @@ from jaxreg.engine.numerics.backend import (
     namespace,
     reciprocal,
     replace_if,
+    with_care_if,
 )
 from jaxreg.engine.numerics.matrices import diagonal_matrix, invert_triangle, tall_triangle
 from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerColumn, PerVariable, Slopes
@@ -66,7 +67,7 @@ def factorise(
     def careful() -> Factor:
         return factorise_by_qr(data, finite_part(moments.mean), shortest=shortest)
 
-    return replace_if(~trusted, careful, fast)
+    return with_care_if(~trusted, careful, fast, optimistic=data.optimistic)
 
 
 def inverse_row_lengths(diagonal: PerColumn) -> PerColumn:

@@ -12,7 +12,13 @@ import numpy as np
 from jaxreg.engine.closed_form.factor import Factor
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics import doubled
-from jaxreg.engine.numerics.backend import epsilon, namespace, repeat_while, replace_if
+from jaxreg.engine.numerics.backend import (
+    epsilon,
+    namespace,
+    repeat_while,
+    replace_if,
+    with_care_if,
+)
 from jaxreg.engine.numerics.blocks import Rows, fold
 from jaxreg.engine.numerics.shapes import Flag, Number, PerTarget, Slopes
 from jaxreg.engine.solution import Fit
@@ -55,10 +61,13 @@ def can_double(rows: Rows) -> bool:
     return rows.X.dtype == np.float64 or not rows.many
 
 
+def is_small(data: Data) -> bool:
+    """And so always refined. Under `vmap` there may be thousands, and only those in need are."""
+    return not data.transformed and data.rows.X.shape[1] * data.rows.y.size <= SMALL
+
+
 def needs_doubling(data: Data, error: Number) -> Flag:
-    """Under `vmap` there may be thousands of small problems, so only those in need are refined."""
-    is_cheap = not data.transformed and data.rows.X.shape[1] * data.rows.y.size <= SMALL
-    return is_cheap | (error > _tolerance(error, PARAMS_RTOL))
+    return is_small(data) | (error > _tolerance(error, PARAMS_RTOL))
 
 
 def _tolerance(like: Any, rtol: float) -> float:
@@ -99,7 +108,11 @@ def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
         again = (solve_error * moved > eps / 4) & (moved > eps * abs(slopes).sum(0))
         return again.any() & (count < MAX_REFINEMENTS), (fit, count)
 
-    return repeat_while(exact_step, rows, needs_doubled_steps, (fit, np.int32(0)))[0]
+    def exact() -> Fit:
+        return repeat_while(exact_step, rows, needs_doubled_steps, (fit, np.int32(0)))[0]
+
+    optimistic = data.optimistic and not is_small(data)
+    return with_care_if(needs_doubled_steps, exact, fit, optimistic=optimistic)
 
 
 def _lengths(standardised: Any) -> Any:

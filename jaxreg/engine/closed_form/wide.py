@@ -5,6 +5,7 @@
 The residuals are `ridge * dual`. With no ridge, this is the shortest of the solutions.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from jaxreg.engine.closed_form import rank
 from jaxreg.engine.closed_form.centred import Centred
 from jaxreg.engine.closed_form.factor import inverse_row_lengths
-from jaxreg.engine.closed_form.refine import MAX_REFINEMENTS, can_double, needs_doubling
+from jaxreg.engine.closed_form.refine import MAX_REFINEMENTS, can_double, is_small, needs_doubling
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics import doubled, matrices
-from jaxreg.engine.numerics.backend import epsilon, length, namespace, repeat_while, replace_if
+from jaxreg.engine.numerics.backend import epsilon, length, namespace, repeat_while, with_care_if
 from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, Slopes, Targets
 from jaxreg.engine.solution import Fit
 from jaxreg.loss import Params
@@ -65,7 +66,8 @@ def factorise(centred: Centred) -> RowFactor:
     rounding = eps * K.diagonal() / rank.half_the_digits(K)
     noise = centred.noise_eigenvalue / rank.MAX_NOISE_SHARE
     trusted = rank.magnified(rounding + noise, inverse_root) <= 1
-    return replace_if(~trusted, lambda: _factorise_with_care(centred, K.diagonal()), fast)
+    careful = partial(_factorise_with_care, centred, K.diagonal())
+    return with_care_if(~trusted, careful, fast, optimistic=centred.optimistic)
 
 
 def _factorise_with_care(centred: Centred, diagonal: Matrix) -> RowFactor:
@@ -134,12 +136,17 @@ def solve(centred: Centred, factor: RowFactor) -> RowEstimate:
 def refine(data: Data, centred: Centred, factor: RowFactor, estimate: RowEstimate) -> Fit:
     """Go on to the exact solution, if the estimate may be outside the tolerance."""
     (dual, slopes, residual), params = estimate, centred.params(estimate.slopes)
-    if can_double(data.rows):
-        # Two steps shrink the error by `factor.error**2`, so they must start well inside 1.
-        converges = (factor.error < epsilon(dual) ** 0.25) & namespace(dual).isfinite(slopes).all()
-        needed = needs_doubling(data, factor.error) & converges
-        params = replace_if(needed, lambda: _in_doubled(data, centred, factor, dual), params)
-    return Fit(params, centred.moments.total * (residual * residual).sum(), factor.rank)
+    fit = Fit(params, centred.moments.total * (residual * residual).sum(), factor.rank)
+    if not can_double(data.rows):
+        return fit
+
+    def exact() -> Fit:
+        return fit._replace(params=_in_doubled(data, centred, factor, dual))
+
+    # Two steps shrink the error by `factor.error**2`, so they must start well inside 1.
+    converges = (factor.error < epsilon(dual) ** 0.25) & namespace(dual).isfinite(slopes).all()
+    needed = needs_doubling(data, factor.error) & converges
+    return with_care_if(needed, exact, fit, optimistic=data.optimistic and not is_small(data))
 
 
 class _Doubled(NamedTuple):

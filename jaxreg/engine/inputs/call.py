@@ -45,12 +45,22 @@ class Call(NamedTuple):
         return tracing.for_numpy_input()(program) if self.on_host else program
 
     def jit_unless_numpy(self, function: Callable[..., T]) -> Callable[..., T]:
-        """Like `jit`, for a function that NumPy can run as it stands, with nothing to compile."""
-        if not self.on_host:
-            return self.jit(function)
-        if tracing.has_default_device():
-            return partial(tracing.in_float64, self.jit(function))
-        return np.errstate(all="ignore")(function)  # the solver reports what is not finite
+        """Like `jit`, for a function of `data` that NumPy can run as it stands.
+
+        The careful paths take most of the time to compile, and few data need them. So an eager call
+        tries a program without them first.
+        """
+        if self.on_host and not tracing.has_default_device():
+            return np.errstate(all="ignore")(function)  # the solver reports what is not finite
+        program = self.jit(function)
+        # The first try gives NaN where it fails, which `jax_debug_nans` would raise on.
+        at_once = self.data.transformed or jax.config.jax_debug_nans  # type: ignore[attr-defined]
+
+        def run(data: Data, *args: Any) -> T:
+            result = program(data._replace(optimistic=not at_once), *args)
+            return result if at_once or not _shows_nan(result) else program(data, *args)
+
+        return partial(tracing.in_float64, run) if self.on_host else run
 
     def cast(self, tree: T) -> T:
         """Put the floats of a pytree of options in the working precision."""
@@ -145,6 +155,13 @@ def prepare(
         transformed=transformed,
     )
     return Call(data, given, origin, valid, on_host)
+
+
+@lenient()
+def _shows_nan(result: Any) -> bool:
+    """In a number or a vector, such as an intercept. Matrices stay on their device."""
+    small = [leaf for leaf in jax.tree.leaves(result) if leaf.ndim <= 1]
+    return any(np.isnan(leaf).any() for leaf in map(np.asarray, small))
 
 
 def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:

@@ -16,6 +16,7 @@ class Data(NamedTuple):
     intercept: bool
     precision: PerColumn  # how far rounding may have moved each column, as a fraction of its values
     transformed: bool = False  # under `jit`, `vmap` or `grad`
+    optimistic: bool = False  # whether to leave the careful paths out of the program
 
     @property
     def is_wide(self) -> bool:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.engine.numerics.shapes import Flag
-from jaxreg.engine.numerics.tracing import any_member, is_traced, select, this_member
+from jaxreg.engine.numerics.tracing import any_member, is_float, is_traced, select, this_member
 
 T = TypeVar("T")
 
@@ -39,6 +39,16 @@ def replace_if(needed: Flag, better: Callable[[], T], value: T) -> T:
     return jax.lax.cond(
         any_member(needed), lambda: select(this_member(needed), better(), value), lambda: value
     )
+
+
+def with_care_if(needed: Flag, careful: Callable[[], T], value: T, *, optimistic: bool) -> T:
+    """`replace_if`, for a path that few data need. An `optimistic` program leaves it out.
+
+    That program gives NaN if it was needed after all; see `Call.jit_unless_numpy`.
+    """
+    if not (optimistic and is_traced(needed)):
+        return replace_if(needed, careful, value)
+    return jax.tree.map(lambda a: jnp.where(needed, np.nan, a) if is_float(a) else a, value)
 
 
 def repeat_while(step: Callable[[Any, T], tuple[Flag, T]], data: Any, needed: Flag, state: T) -> T:
