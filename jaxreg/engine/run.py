@@ -85,7 +85,14 @@ def run_to_the_end(
 ) -> Solution:
     shortest = shortest and bool(scale) and loss is rss and init is None
     init, loss = call.start(init), as_it_is_now(loss)
-    problem = set_up(call, loss=loss, scale=scale, shortest=shortest, padded=loop.batches.padded)
+    problem = set_up(
+        call,
+        loss=loss,
+        scale=scale,
+        shortest=shortest,
+        padded=loop.batches.padded,
+        measures_distance=loop.stop.test != "gradient",
+    )
     if call.data.transformed:
         solution = run_with_derivatives(loop, problem, init, call, throw=bool(throw))
     else:

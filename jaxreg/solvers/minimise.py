@@ -52,23 +52,23 @@ class Loop(NamedTuple):
             run, log = carry
             gradient = self.rule.gradient(loss, run.theta, run.state)  # `jax.grad(loss)(theta)`
             run = self.stop.judge(problem, run, gradient)
-            run = select(run.running, self.next_pass(problem, run), run)  # if it ended, it stays
+            run = select(run.running, self.next_pass(problem, run, gradient), run)
             return without_derivatives((run, log.add(run)))  # the engine supplies those
 
         return jax.lax.while_loop(goes_on, turn, (run, log))
 
-    def next_pass(self, problem: Problem, run: Run) -> Run:
-        """`one_pass`, which is not worth making once the run has ended."""
+    def next_pass(self, problem: Problem, run: Run, gradient: jax.Array) -> Run:
+        """`one_pass`, with no work that the stop has done, or that its end has made needless."""
         if isinstance(self.batches, FullBatch) and not self.rule.tracks_gradient:
-            return self.one_pass(problem, run)  # with no branch between, XLA reuses the gradient
+            return self.one_pass(problem, run, known=(run.theta, gradient))
         make_it = partial(self.one_pass, problem)
         return jax.lax.cond(any_member(run.running), make_it, lambda run: run, run)
 
-    def one_pass(self, problem: Problem, run: Run) -> Run:
+    def one_pass(self, problem: Problem, run: Run, known: Any = None) -> Run:
         """One step of the rule on each batch. Without minibatches, that is one on all the rows."""
 
         def step(carry: tuple[jax.Array, Any], batch: Rows, share: Scalar) -> tuple[Any, Any]:
-            theta, state = self.rule.step(Objective(problem, batch, share), *carry)
+            theta, state = self.rule.step(Objective(problem, batch, share, known), *carry)
             return (theta, state), theta if self.history == "steps" else None
 
         (theta, state), visited = self.batches.sweep(

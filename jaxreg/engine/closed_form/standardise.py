@@ -85,6 +85,11 @@ class Moments(NamedTuple):
         )
 
     @property
+    def largest_offset(self) -> Number:
+        """Of any column's mean from 0, in units of its scale."""
+        return abs(self.units.x_mean * self.x_inverse_scale).max()
+
+    @property
     def penalty(self) -> PerColumn:
         """The ridge adds `|penalty * slopes|**2` to the standardised problem."""
         return self.ridge_std * self.x_inverse_scale

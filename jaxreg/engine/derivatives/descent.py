@@ -48,7 +48,9 @@ def run_with_derivatives(
 def _descend(
     loop: "Loop", problem: Problem, init: Params | None, turns: int | None, unroll: bool
 ) -> Solution:
-    solution, end, iterates = run_in_one_piece(loop, problem, init, turns if loop.history else None)
+    history_length = turns if loop.history else None
+    solution, end, iterates = run_in_one_piece(loop, problem, init, history_length)
+    passes: Number = solution.passes
     moving = differentiable(problem)
 
     def replay() -> tuple[Run, Any]:
@@ -56,7 +58,7 @@ def _descend(
 
         @jax.checkpoint  # reverse mode keeps the state after each pass, and not its residuals
         def turn(run: Run, count: Number) -> tuple[Run, Any]:
-            run = jax.lax.cond(count < end.passes, lambda: loop.one_pass(moving, run), lambda: run)
+            run = jax.lax.cond(count < passes, lambda: loop.one_pass(moving, run), lambda: run)
             return run, recorded(run)
 
         return jax.lax.scan(turn, start(loop, moving, init), jnp.arange(turns or 0))
@@ -66,7 +68,7 @@ def _descend(
         return moving.params(theta), moving.rss(theta)
 
     def of_the_optimum() -> Outputs:
-        return _on_standardised_data(problem, end.theta)
+        return _on_standardised_data(problem, end)
 
     if unroll:
         source = jax.lax.cond(solution.ok, of_the_optimum, of_own_steps)
@@ -77,7 +79,7 @@ def _descend(
     if iterates is None:
         return solution
     iterates = tracing.with_derivatives_of(replay()[1], iterates)
-    return solution._replace(history=history_of(moving, moving.theta(init), iterates, end.passes))
+    return solution._replace(history=history_of(moving, moving.theta(init), iterates, passes))
 
 
 def _on_standardised_data(descended: Problem, theta: Theta) -> Outputs:

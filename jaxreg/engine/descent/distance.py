@@ -16,10 +16,9 @@ from jaxreg.engine.descent.problem import Problem, in_columns
 from jaxreg.engine.descent.robust import row_scores, typical
 from jaxreg.engine.inputs.user_loss import call_loss
 from jaxreg.engine.numerics.backend import epsilon, reciprocal
-from jaxreg.engine.numerics.blocks import Rows
-from jaxreg.engine.numerics.shapes import Flag, Number, PerTarget, Targets, Theta
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerRow, PerTarget, Targets, Theta
 from jaxreg.engine.numerics.tracing import if_wanted
-from jaxreg.loss import predict, rss
+from jaxreg.loss import Params, predict, rss
 
 RESIDUAL_ROUNDINGS = 2  # of a value: what the few operations behind a residual may lose
 REACHABLE_ROUNDINGS = 8  # the smallest rtol that a precision can show
@@ -153,13 +152,13 @@ def _imbalance(problem: Problem, gradient: Theta, passes: Number, tolerance: Num
 
 def _row_norm(problem: Problem, step: Theta, allowed: Targets) -> Number:
     """The root mean square change in the fitted values, over what is `allowed` each of them."""
-    change = problem.row_units.to_change(step)
 
-    def squares(block: Rows) -> PerTarget:
-        ratio = _over(predict(change, block.X) * problem.y_unit, allowed=block.y)
-        return (block.all_weights()[:, None] * ratio * ratio).sum(0)
+    def squares(change: Params, X: Matrix, allowed: Targets, weights: PerRow) -> PerTarget:
+        ratio = _over(predict(change, X) * problem.y_unit, allowed)
+        return (ratio * ratio * (1 if weights is None else weights[:, None])).sum(0)
 
-    total = problem.sum_over(problem.data.rows._replace(y=allowed), squares)
+    rows = problem.data.rows._replace(y=allowed)
+    total = problem.sum_over(squares, problem.row_units.to_change(step), rows)
     return jnp.sqrt(total.max() / problem.moments.total)
 
 

@@ -15,6 +15,7 @@ from jaxreg.engine.descent.problem import Objective, Problem
 from jaxreg.engine.descent.progress import progress_line
 from jaxreg.engine.descent.stopping import MAX_PASSES, RUNNING, Run, first_run
 from jaxreg.engine.inputs.call import Call
+from jaxreg.engine.numerics.shapes import Theta
 from jaxreg.engine.numerics.tracing import any_member, lenient, without_derivatives
 from jaxreg.engine.solution import History, Solution, Status
 from jaxreg.loss import Params
@@ -33,7 +34,7 @@ ROOM_PASSES = 512  # likewise
 
 def start(loop: "Loop", problem: Problem, init: Params | None) -> Run:
     loss, theta = Objective(problem), problem.theta(init)
-    run = first_run(loss, theta, state=loop.rule.init(loss, theta))
+    run = first_run(loss, theta, state=loop.rule.init(loss, theta), test=loop.stop.test)
     if loop.history != "steps":
         return run
     return run._replace(visited=jnp.zeros((loop.batches.per_pass, *theta.shape), theta.dtype))
@@ -56,20 +57,33 @@ def _report(loop: "Loop", problem: Problem, run: Run) -> Solution:
 
 def run_in_one_piece(
     loop: "Loop", problem: Problem, init: Params | None, history_length: int | None
-) -> tuple[Solution, Run, Any]:
-    """The solution, the run at its end, and the iterates of each pass. None has derivatives."""
+) -> tuple[Solution, Theta, Any]:
+    """The solution, its `theta`, and the iterates of each pass. None has derivatives."""
     loop, problem, init = without_derivatives((loop, problem, init))
-    problem = problem.centred()
-    first, room = without_derivatives(start(loop, problem, init)), None
-    if history_length is not None:
-        check_length(history_length * recorded(first).size)
-        room = history_length + 1  # the last turn only judges
-    end, log = loop.repeat(problem, first, empty_log(first, loop.stop.max_passes + 1, room))
-    return _report(loop, problem, end), end, None if room is None else log.iterates[:-1]
+
+    def run(problem: Problem) -> tuple[Solution, Theta, Any]:
+        first, room = without_derivatives(start(loop, problem, init)), None
+        if history_length is not None:
+            check_length(history_length * recorded(first).size)
+            room = history_length + 1  # the last turn only judges
+        end, log = loop.repeat(problem, first, empty_log(first, loop.stop.max_passes + 1, room))
+        return _report(loop, problem, end), end.theta, None if room is None else log.iterates[:-1]
+
+    if not problem.centres_on_the_way:
+        return run(problem.centred())
+    return jax.lax.cond(
+        any_member(problem.has_large_offsets()),
+        lambda: run(problem._replace(centres_in_blocks=True)),
+        lambda: run(problem._replace(centres_in_blocks=False)),
+    )
 
 
 @lenient()
 def run_in_stretches(loop: "Loop", problem: Problem, init: Params | None, call: Call) -> Solution:
+    if problem.centres_on_the_way:
+        problem = problem._replace(
+            centres_in_blocks=bool(call.jit(Problem.has_large_offsets)(problem))
+        )
     run, rows = call.jit(_start)(loop, problem, init), problem.data.rows
     per_pass, room = int(loop.batches.per_pass), None
     numbers_per_pass = run.theta.size if run.visited is None else run.visited.size

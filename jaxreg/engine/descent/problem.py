@@ -5,7 +5,6 @@ standardised data. `rss` then sees standardised rows, so that large offsets cost
 loss sees the rows as they were given, since only `rss` is known not to mind.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,9 +20,10 @@ from jaxreg.engine.inputs.user_loss import call_loss
 from jaxreg.engine.numerics.backend import epsilon, finite_part, length, reciprocal
 from jaxreg.engine.numerics.blocks import LARGE_BLOCK, Rows, cached_block_size, fold
 from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Theta
-from jaxreg.engine.numerics.tracing import without_derivatives
+from jaxreg.engine.numerics.tracing import is_first_order_at, without_derivatives
 from jaxreg.loss import Loss, Params, predict, rss
 
+LARGE_OFFSET = 4  # times a column's scale; up to it, products of uncentred columns lose two bits
 BLOCK_MARGIN = 2  # on the rounding of a sum in blocks, for that of its terms
 
 
@@ -38,6 +38,7 @@ class Problem(NamedTuple):
     robust: Any = None  # the `RobustScale` of `y`, which a stop needs
     on_one_scale: Flag = False  # whether `moments` gives all columns of X the same scale
     x_is_centred: bool = False  # whether the mean has been subtracted from `data.rows.X` already
+    centres_in_blocks: bool = True  # if `X` is large; see `sum_over`
 
     def objective(self, theta: Theta, rows: Rows | None = None, share: Number = 1.0) -> Number:
         """The loss on `rows`, by default all, plus their `share` of the ridge penalty."""
@@ -47,7 +48,7 @@ class Problem(NamedTuple):
         )
         penalty = share * (self.data.ridge * params.coef * params.coef).sum()
         if self.loss is rss:
-            return self.sum_over(rows, lambda block: rss(params, *block)) + penalty
+            return self.sum_over(rss, params, rows) + penalty
         return (call_loss(self.loss, params, *rows) + penalty) / self.loss_unit
 
     def rss(self, theta: Theta) -> Number:
@@ -59,7 +60,7 @@ class Problem(NamedTuple):
         intercept, coef = self.row_units.to_params(in_columns(theta))
         rows = self.with_standardised_y(self.data.rows).with_y_in_columns()
         params, of_each = Params(intercept / unit, coef / unit), jax.vmap(rss, (-1, None, -1, None))
-        return self.sum_over(rows._replace(y=rows.y / unit), lambda block: of_each(params, *block))
+        return self.sum_over(of_each, params, rows._replace(y=rows.y / unit))
 
     # The coordinates. `units` leads from `theta` to the user's `params`, and `row_units` to the
     # parameters that the loss is given. Apart from the penalty, the objective is:
@@ -112,17 +113,33 @@ class Problem(NamedTuple):
         d, mean, inverse_scale = rows.X.shape[1], self.moments.mean, self.moments.inverse_scale
         return rows._replace(y=(rows.y - mean[d:]) * inverse_scale[d:])
 
-    def sum_over(self, rows: Rows, term: Callable[[Rows], Any]) -> Any:
-        """`term(rows)`, which is a sum over them. A large `X` is centred a block at a time."""
+    def sum_over(self, term: Loss, params: Params, rows: Rows) -> Any:
+        """`term(params, *rows)`, a sum over the rows' fitted values, with `X` centred for `rss`.
+
+        A large `X` is never copied. `X @ coef - mean @ coef` costs nothing more, but loses the
+        digits of large offsets. Those are subtracted a block at a time, at a third of the speed.
+        """
         if self.x_is_centred or not self.standardises_rows:
-            return term(rows)
+            return term(params, *rows)
+        mean = self.moments.units.x_mean
 
         def of_block(block: Rows) -> Any:
-            return term(block._replace(X=block.X - self.moments.units.x_mean))
+            return term(params, block.X - mean, block.y, block.weights)
 
         if rows.X.size <= LARGE_BLOCK:
             return of_block(rows)
-        return fold(of_block, rows, size=cached_block_size(rows))
+        if self.centres_in_blocks:
+            return fold(of_block, rows, size=cached_block_size(rows))
+        return term(params._replace(intercept=params.intercept - mean @ params.coef), *rows)
+
+    @property
+    def centres_on_the_way(self) -> bool:
+        """Whether each pass centres `X`, which is too large to copy."""
+        is_large = self.data.rows.X.size > LARGE_BLOCK
+        return self.standardises_rows and is_large and not self.x_is_centred
+
+    def has_large_offsets(self) -> Flag:
+        return self.moments.largest_offset > LARGE_OFFSET
 
     def centred(self, *, any_size: bool = False) -> "Problem":
         """With a centred copy of `X` if it is small, so that no step need centre it again."""
@@ -213,9 +230,14 @@ class Objective:
     problem: Problem
     rows: Rows | None = None  # the batch, or all of them
     share: Number = 1.0  # the fraction of all the rows that are in the batch
+    known: tuple[Theta, Theta] | None = None  # a point, and the gradient that the stop took there
 
     def __call__(self, params: Theta) -> Number:
-        return self.problem.objective(params, self.rows, self.share)
+        if self.known is None or not is_first_order_at(self.known[0], params):
+            return self.problem.objective(params, self.rows, self.share)
+        # The tangent plane has the same value and gradient, so a step need not take that again.
+        theta, gradient = self.known
+        return self(theta) + jnp.vdot(gradient, params - theta)
 
     def radius(self) -> Number:
         """A length for `params` that moves the fitted values by about the spread of `y`."""
@@ -234,16 +256,20 @@ class Objective:
         """This batch's part of the smallest curvature: an estimate from below, or 0 for none."""
         problem = self.problem
         part = problem.relative_curvature(params, self.rows or problem.data.rows, self.share)
-        return part * (problem.curvature.smallest_eigenvalue_bound() if problem.scaled else 0)
+        if not problem.scaled:
+            return jnp.zeros_like(part)
+        return part * problem.curvature.smallest_eigenvalue_bound()
 
     def gradient_rounding(self, params: Theta) -> Theta:
         """For each entry of the gradient of `rss` on all the rows, the size of its rounding."""
         problem, rows = self.problem, self.problem.data.rows
         rounding = problem.gradient_rounding(problem.residual_size(params))
-        if problem.standardises_rows and not problem.x_is_centred:
+        if problem.centres_on_the_way:
             # A sum of n terms loses less in blocks of b: `sqrt(b / n + 1 / b)` times as much.
             n, b = len(rows.X), cached_block_size(rows)
-            rounding *= min(BLOCK_MARGIN * (b / n + 1 / b) ** 0.5, 1)
+            in_blocks = min(BLOCK_MARGIN * (b / n + 1 / b) ** 0.5, 1)
+            uncentred = jnp.hypot(1, problem.moments.largest_offset)
+            rounding *= in_blocks if problem.centres_in_blocks else uncentred
         return jax.lax.stop_gradient(rounding)
 
 

@@ -22,11 +22,21 @@ PADDING = {2**15: 1, 2**18: 2, 2**20: 8}
 FEWEST_ROWS = 64
 
 
-def set_up(call: Call, *, loss: Loss, scale: bool, shortest: bool, padded: bool = False) -> Problem:
+def set_up(
+    call: Call,
+    *,
+    loss: Loss,
+    scale: bool,
+    shortest: bool,
+    padded: bool = False,
+    measures_distance: bool = False,
+) -> Problem:
     """`shortest` says that, of many solutions, the run is to reach the shortest in own units."""
-    data = call.data
-    summary = call.jit_unless_numpy(_summarise)(data, shortest and not has_a_short_side(data))
-    problem = Problem(data, loss, bool(scale), *summary)
+    data, robust = call.data, measures_distance or loss is not rss
+    shortest = shortest and not has_a_short_side(data)
+    problem = Problem(
+        data, loss, bool(scale), *call.jit_unless_numpy(_summarise)(data, shortest, robust)
+    )
     if loss is not rss:
         arguments = without_derivatives((problem.robust, loss, data.rows, problem.moments))
         problem = problem._replace(robust=call.jit(_for_another_loss)(*arguments))
@@ -50,7 +60,9 @@ def largest_curvature(problem: Problem) -> Number:
     return problem.centred().curvature.largest_eigenvalue()
 
 
-def _summarise(data: Data, shortest: bool) -> tuple[Moments, Factor | None, RobustScale, Flag]:
+def _summarise(
+    data: Data, shortest: bool, robust: bool
+) -> tuple[Moments, Factor | None, RobustScale | None, Flag]:
     data, factor = data.detached(), None
     if len(data.precision) <= MAX_FACTORED:
         factor = factorise(data, standardise(data), shortest=False)
@@ -62,8 +74,11 @@ def _summarise(data: Data, shortest: bool) -> tuple[Moments, Factor | None, Robu
     xp, d, own = namespace(moments.std), len(data.precision), moments.x_inverse_scale
     common = reciprocal(xp.hypot(length(moments.x_std) / d**0.5, moments.ridge_std))
     of_x = xp.where(on_one_scale & (own > 0), common, own)
-    moments = moments._replace(inverse_scale=xp.concat([of_x, moments.inverse_scale[d:]]))
-    return moments, factor, robust_scale(data.rows), on_one_scale
+    inverse_scale = xp.concat([of_x, moments.inverse_scale[d:]])
+    # An unscaled run reads only this. It comes from the weights, so that `jit` drops all the rest.
+    has_intercept = xp.asarray(data.intercept & (data.rows.count() > 0), own.dtype)
+    moments = moments._replace(inverse_scale=inverse_scale, has_intercept=has_intercept)
+    return moments, factor, robust_scale(data.rows) if robust else None, on_one_scale
 
 
 def _for_another_loss(robust: RobustScale, loss: Loss, rows: Rows, moments: Moments) -> RobustScale:

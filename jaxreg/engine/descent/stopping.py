@@ -1,7 +1,7 @@
 """When a run ends, and with what status. Every test is of the gradient on all the data."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jaxreg.engine.solution import Status
 from jaxreg.errors import JaxregError
 from jaxreg.loss import rss
 
+Test: TypeAlias = Literal["gradient", "distance", "excess"]
 RUNNING = -1  # a status that no finished run has
 BLOW_UP = 1e6  # times the first gradient; no convergent run overshoots by so much
 FULL_BATCH_RTOL = 1e-10
@@ -54,13 +55,13 @@ class Run(NamedTuple):
         return self.status == RUNNING
 
 
-def first_run(loss: Objective, theta: Theta, state: Any) -> Run:
+def first_run(loss: Objective, theta: Theta, state: Any, test: Test) -> Run:
     now = length(jax.grad(loss)(theta))
-    at_zero = length(jax.grad(loss)(jnp.zeros_like(theta)))
-    # The gradient at zero is no measure of anything if zero is itself the optimum.
-    usual = jnp.maximum(at_zero, loss.smallest_curvature(theta).min() * loss.radius())
+    usual = at_zero = length(jax.grad(loss)(jnp.zeros_like(theta)))
+    if loss.problem.scaled:  # the gradient at zero measures nothing if zero is itself the optimum
+        usual = jnp.maximum(at_zero, loss.smallest_curvature(theta).min() * loss.radius())
     floor = GRADIENT_ROUNDINGS * epsilon(theta) * usual
-    if loss.problem.loss is rss:  # another's gradient is not in proportion to its residuals
+    if test == "distance" and loss.problem.loss is rss:
         floor = jnp.maximum(floor, _along_collinear_columns(loss.problem))
     peaks = jnp.array([0, np.finfo(theta.dtype).max], theta.dtype)
     norms = GradientNorms(now, at_zero, jnp.maximum(now, usual), floor, peaks)
@@ -86,7 +87,7 @@ class Stop(NamedTuple):
                stays noisy.
     """
 
-    test: Literal["gradient", "distance", "excess"]
+    test: Test
     atol: Number
     rtol: Number
     max_passes: np.int32  # a NumPy number is traced, so a new limit compiles nothing
@@ -162,10 +163,14 @@ def choose_stop(
     elif minibatches and atol:
         raise JaxregError("atol applies to the full batch; with batch_size, set rtol")
     default = MINIBATCH_RTOL if minibatches else getattr(rule.rule, "default_rtol", FULL_BATCH_RTOL)
+    tolerance = as_number("rtol", default if rtol is None else rtol)
+    test: Test = "excess" if minibatches else "distance" if rtol is None else "gradient"
+    if not is_traced(tolerance) and not tolerance:  # so that nothing is prepared for a distance
+        test = "gradient"
     return Stop(
-        test="excess" if minibatches else "distance" if rtol is None else "gradient",
+        test=test,
         atol=atol,
-        rtol=as_number("rtol", default if rtol is None else rtol),
+        rtol=tolerance,
         max_passes=np.int32(min(max_passes, MAX_PASSES)),
         gets_estimates=rule.tracks_gradient,
     )

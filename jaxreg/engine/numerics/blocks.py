@@ -203,7 +203,6 @@ def _fold_on_device(
 
 def _merge_all(part: Callable[[Number], T], merge: Callable[[T, T], T], count: int) -> T:
     nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(part, 0))
-    # Not `fori_loop`: XLA would then fail to merge the gradient that a stop and a rule both take.
     return jax.lax.scan(
         lambda total, i: (merge(total, part(i)), None), nothing, np.arange(count, dtype=np.int32)
     )[0]

@@ -101,6 +101,11 @@ def is_traced(value: object) -> bool:
     return isinstance(value, jax.core.Tracer)
 
 
+def is_first_order_at(point: Array, value: Array) -> bool:
+    """Whether `value` is that very `point` under one `grad` or `jvp`, and not under two."""
+    return getattr(value, "primal", None) is point
+
+
 def is_float(leaf: Any) -> bool:
     if isinstance(leaf, jax.Array):
         return jnp.issubdtype(leaf.dtype, jnp.floating)
