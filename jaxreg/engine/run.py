@@ -13,7 +13,7 @@ from jaxreg.engine.descent.history import HistoryOption, as_option
 from jaxreg.engine.descent.rules import CheckedRule, Rule, checked
 from jaxreg.engine.descent.set_up import can_pad, largest_curvature, set_up
 from jaxreg.engine.descent.stopping import Stop, choose_stop
-from jaxreg.engine.inputs.call import Call
+from jaxreg.engine.inputs.call import Call, status_of
 from jaxreg.engine.inputs.checks import as_count, check_choice
 from jaxreg.engine.inputs.user_loss import as_it_is_now
 from jaxreg.engine.numerics.tracing import is_traced, without_derivatives
@@ -101,7 +101,7 @@ def run_to_the_end(
         solution = shortest_in_own_units(solution, call)
 
     solution = call.result(solution, throw=throw, options=loop)
-    if not throw or is_traced(solution.status) or jax.device_get(solution.ok):
+    if not throw or is_traced(solution.status) or status_of(solution) == Status.CONVERGED:
         return solution
 
     def curvature() -> float:

@@ -16,7 +16,6 @@ from jaxreg.engine.numerics.backend import (
     epsilon,
     namespace,
     repeat_while,
-    replace_if,
     with_care_if,
 )
 from jaxreg.engine.numerics.blocks import Rows, fold
@@ -100,7 +99,13 @@ def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
     # The estimate's RSS is a difference of two large sums, which cancel when the fit is close.
     rss_is_rough = (eps * size**2 > _tolerance(slopes, RSS_RTOL) * unexplained).any()
     needs_a_step = (error > _tolerance(slopes, PARAMS_RTOL)) | rss_is_rough
-    fit = replace_if(needs_a_step & ~needs_doubled_steps, after_a_plain_step, unrefined)
+    # Small problems seldom take the plain step, and large ones seldom the doubled steps.
+    fit = with_care_if(
+        needs_a_step & ~needs_doubled_steps,
+        after_a_plain_step,
+        unrefined,
+        optimistic=data.optimistic and is_small(data),
+    )
 
     def exact_step(rows: Rows, state: tuple[Fit, Number]) -> tuple[Flag, tuple[Fit, Number]]:
         (fit, change), count = _doubled_step(rows, factor, data.ridge, state[0]), state[1] + 1

@@ -154,7 +154,7 @@ def standardise(data: Data) -> Correlations:
     if_constant = info.eps * square / mean_rounding  # its variance must be sure to be under that
     amplification = xp.where(inverse > 0, square * inverse * inverse, if_constant)
     squared_scale = variance + mean_rounding + moments.ridge_std**2 * (np.arange(len(mean)) < d)
-    in_range = (squared_scale > info.tiny / info.eps) & (squared_scale < np.inf)
+    in_range = ((squared_scale > info.tiny / info.eps) | (total == 0)) & (squared_scale < np.inf)
     gram_error = info.eps * xp.where(in_range, amplification, np.inf).max().clip(min=1)
     return Correlations(moments, matrix, gram_error)
 

@@ -83,12 +83,12 @@ def differentiable(problem: Problem) -> Problem:
 
 def with_derivatives(fit: Fit, data: Data, factor: Factor) -> Fit:
     """For the closed form on tall data."""
-    data, d = data.in_columns(), len(data.precision)
+    if not data.transformed:
+        return fit
+    data, parameters = data.in_columns(), len(data.precision) + data.intercept
     outputs = differentiated_as(_by_columns, (fit.params, fit.rss), fit.params, data, factor)
-    if data.transformed:
-        is_square = (data.rows.count() == d + data.intercept) & (fit.rank == d + data.intercept)
-        outputs = for_few_rows(outputs, data, where=~is_square)
-    return Fit(*outputs, fit.rank)
+    is_square = (data.rows.count() == parameters) & (fit.rank == parameters)
+    return Fit(*for_few_rows(outputs, data, where=~is_square), fit.rank)
 
 
 def _by_columns(params: Params, data: Data, factor: Factor) -> Outputs:

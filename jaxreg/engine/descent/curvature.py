@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxreg.engine.closed_form.factor import Factor
 from jaxreg.engine.closed_form.standardise import Moments, Standardisation
 from jaxreg.engine.numerics import krylov
 from jaxreg.engine.numerics.backend import epsilon, length, reciprocal
-from jaxreg.engine.numerics.matrices import eigh
 from jaxreg.engine.numerics.shapes import Flag, Linear, Matrix, Number, PerTarget, Theta, Vector
 
 MAX_FACTORED = 256  # columns; their factor takes as long as about ten gradients
@@ -58,8 +56,8 @@ class Curvature(NamedTuple):
         rest = jnp.pad(self.factor.root * reciprocal(self._stretch.T), ((0, 0), (1, 0)))
         root = jnp.vstack([first, rest])
         root *= reciprocal(abs(root).max())  # so that its square cannot overflow
-        direction = eigh(root @ root.T)[1][:, -1] @ root
-        vector = self._for_the_first_target(direction * reciprocal(length(direction)))
+        direction = krylov.top_eigenvector(root.T @ root)
+        vector = self._for_the_first_target(direction)
         return (vector * self.times(vector)).sum()
 
     def smallest_eigenvalue_bound(self) -> Number:
@@ -219,6 +217,5 @@ class Curvature(NamedTuple):
         return jnp.pad(direction[:, None], ((0, 0), (0, len(self.units.y_mean) - 1)))
 
     def _random_vector(self) -> Theta:
-        """The same one in every call, so that a fit can be repeated."""
-        draws = np.random.default_rng(0).standard_normal(1 + len(self._stretch))
-        return self._for_the_first_target(draws.astype(self.moments.std.dtype))
+        draws = krylov.fixed_random_vector(1 + len(self._stretch), self.moments.std.dtype)
+        return self._for_the_first_target(draws)

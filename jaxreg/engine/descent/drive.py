@@ -33,8 +33,10 @@ ROOM_PASSES = 512  # likewise
 
 
 def start(loop: "Loop", problem: Problem, init: Params | None) -> Run:
-    loss, theta = Objective(problem), problem.theta(init)
-    run = first_run(loss, theta, state=loop.rule.init(loss, theta), test=loop.stop.test)
+    theta = problem.theta(init)
+    loss = Objective(problem, known=(theta, jax.grad(problem.objective)(theta)))
+    state = loop.rule.init(loss, theta)
+    run = first_run(loss, theta, state, test=loop.stop.test, from_zero=init is None)
     if loop.history != "steps":
         return run
     return run._replace(visited=jnp.zeros((loop.batches.per_pass, *theta.shape), theta.dtype))

@@ -55,9 +55,9 @@ class Run(NamedTuple):
         return self.status == RUNNING
 
 
-def first_run(loss: Objective, theta: Theta, state: Any, test: Test) -> Run:
+def first_run(loss: Objective, theta: Theta, state: Any, *, test: Test, from_zero: bool) -> Run:
     now = length(jax.grad(loss)(theta))
-    usual = at_zero = length(jax.grad(loss)(jnp.zeros_like(theta)))
+    usual = at_zero = now if from_zero else length(jax.grad(loss)(jnp.zeros_like(theta)))
     if loss.problem.scaled:  # the gradient at zero measures nothing if zero is itself the optimum
         usual = jnp.maximum(at_zero, loss.smallest_curvature(theta).min() * loss.radius())
     floor = GRADIENT_ROUNDINGS * epsilon(theta) * usual

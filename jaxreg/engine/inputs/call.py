@@ -93,11 +93,10 @@ class Call(NamedTuple):
 
         if is_traced(solution.status):
             return _nan_if_failed(solution, self.valid, (self.data.ridge, options), bool(throw))
-        if throw and not jax.device_get(solution.ok):
-            with lenient():
-                checks.name_non_finite(self.given)
-                if solution.status == Status.NON_FINITE.value:
-                    raise JaxregError(NOT_FINITE)
+        if throw and (status := status_of(solution)) != Status.CONVERGED:
+            checks.name_non_finite(self.given)
+            if status == Status.NON_FINITE:
+                raise JaxregError(NOT_FINITE)
         return solution
 
     def _shift(self, params: Params, sign: int) -> Params:
@@ -155,6 +154,12 @@ def prepare(
         transformed=transformed,
     )
     return Call(data, given, origin, valid, on_host)
+
+
+def status_of(solution: Solution) -> Status:
+    """Of an eager fit, with no work on its device."""
+    status = solution.status
+    return status if isinstance(status, Status) else Status(int(jax.device_get(status)))
 
 
 @lenient()

@@ -70,6 +70,8 @@ def numpy_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
 
 def as_number(name: str, value: Scalar) -> Scalar:
     """An option that may be traced."""
+    if type(value) is float and _RANGES[name][0](value):  # the usual case, with no arrays made
+        return np.float64(value)
     if isinstance(value, str):
         raise JaxregError(f"{name} must be a number, not {value!r}")
     number = as_array(name, value)

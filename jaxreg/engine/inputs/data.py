@@ -49,4 +49,4 @@ class Data(NamedTuple):
 
     def detached(self) -> "Data":
         """`in_columns`, and without derivatives: a fit gets its own from the optimum's equation."""
-        return without_derivatives(self.in_columns())
+        return without_derivatives(self.in_columns()) if self.transformed else self.in_columns()

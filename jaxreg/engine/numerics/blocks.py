@@ -160,12 +160,15 @@ def aligned_difference(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
 
 
 def _fold_on_host(kernel: Callable[..., T], merge: Callable[..., T], rows: Rows, size: int) -> T:
+    if len(rows.X) <= size:
+        return kernel(rows)
+
     def run(start: int) -> T:
         with np.errstate(all="ignore"):  # each thread has its own settings
             return kernel(rows.take(np.s_[start : start + size]))
 
     starts = range(0, len(rows.X), size)
-    if len(starts) == 1 or rows.width >= MANY_COLUMNS:  # such a product uses every core itself
+    if rows.width >= MANY_COLUMNS:  # such a product uses every core itself
         return functools.reduce(merge, map(run, starts))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         return functools.reduce(merge, pool.map(run, starts))

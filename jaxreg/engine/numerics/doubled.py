@@ -47,7 +47,7 @@ def vector_times(vector: Vector, matrix: Pair) -> Pair:
 def power_of_two(x: Any) -> Any:
     """The power of two at or below `x`, or 1 for 0: a unit that divides without rounding."""
     power = _clear_low_bits(x, np.finfo(x.dtype).nmant)
-    return namespace(x).where(power > 0, power, 1)
+    return power + (power == 0)
 
 
 def _halves(x: Any) -> Pair:
@@ -125,5 +125,6 @@ def _product(left: Any, right: Pair, bits: int) -> Pair:
 
 def _times_each(left: Matrix, *rights: Matrix) -> list[Matrix]:
     """In one product, which reads `left` once."""
-    xp = namespace(left)
-    return [a.T for a in xp.split(xp.concat([a.T for a in rights]) @ left.T, len(rights))]
+    k = rights[0].shape[1]
+    products = namespace(left).concat([a.T for a in rights]) @ left.T
+    return [products[i * k : (i + 1) * k].T for i in range(len(rights))]
