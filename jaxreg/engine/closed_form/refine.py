@@ -5,6 +5,7 @@ step in the working precision makes Cholesky's solution as good as QR's, for two
 Steps in doubled precision go on to the exact solution, and undo what centring and scaling rounded.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ PARAMS_RTOL = 2e-13  # the estimated error above which they are refined: three d
 RSS_RTOL = 1e-11
 LEAST_ROUNDINGS = 256  # the tolerance in a precision that cannot reach those
 ROW_ROUNDINGS = 8  # a margin on those in one row's residual
+TYPICAL_ROUNDING = 1 / 4  # of the machine epsilon, which is twice the worst one
 SMALL = 2**18  # cells times targets; refining one problem of this size takes no time
 
 
@@ -39,12 +41,12 @@ class Estimate(NamedTuple):
 
 
 def solve(factor: Factor) -> Estimate:
-    moments, d = factor.moments, len(factor.inverse_root)
+    moments = factor.moments
     slopes = factor.inverse_root @ factor.projected
     # A product with an inverse leaves more of a residual than back substitution, so solve again.
     slopes += factor.inverse_root @ (factor.projected - factor.root @ slopes)
     explained = (factor.projected**2).sum(0) + ((moments.penalty[:, None] * slopes) ** 2).sum(0)
-    variance = (moments.std * moments.inverse_scale)[d:] ** 2
+    variance = _target_lengths(factor) ** 2
     return Estimate(slopes, namespace(slopes).maximum(variance - explained, 0))
 
 
@@ -74,12 +76,7 @@ def _tolerance(like: Any, rtol: float) -> float:
 
 
 def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
-    """Take the cheapest steps that bring the estimated error within the tolerance.
-
-        error = solve_error * (1 + |slopes|) + intercept_rounding
-
-    A solve is off in proportion to what it is given: targets of length 1, and the slopes.
-    """
+    """Take the cheapest steps that bring the estimated error within the tolerance."""
     rows, (slopes, unexplained) = data.rows, estimate
 
     def after_a_plain_step() -> Fit:
@@ -89,13 +86,13 @@ def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
         return after_a_plain_step()
 
     unrefined, eps = in_own_units(estimate, factor), epsilon(slopes)
-    solve_error, intercept_rounding = _relative_errors(factor, estimate, unrefined.params)
-    size = 1 + _lengths(slopes)
-    error = (solve_error * size + intercept_rounding).max()
-    # A plain step leaves only the rounding of each row, which averages out.
-    after_plain_step = error * min(1, ROW_ROUNDINGS / len(rows.X) ** 0.5) if rows.many else error
+    size = _target_lengths(factor) + _lengths(slopes)  # a solve is off in proportion to these
+    relative = partial(_relative_error, factor, estimate, unrefined.params)
+    solve_error = factor.error[:, None] * size
+    error = relative(solve_error).max()
+    left = relative(_left_by_a_plain_step(data, factor, estimate, size)).max()
     converges = (factor.error < 1).all() & (error < np.inf)
-    needs_doubled_steps = needs_doubling(data, after_plain_step) & converges
+    needs_doubled_steps = needs_doubling(data, namespace(left).minimum(error, left)) & converges
     # The estimate's RSS is a difference of two large sums, which cancel when the fit is close.
     rss_is_rough = (eps * size**2 > _tolerance(slopes, RSS_RTOL) * unexplained).any()
     needs_a_step = (error > _tolerance(slopes, PARAMS_RTOL)) | rss_is_rough
@@ -110,7 +107,9 @@ def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
     def exact_step(rows: Rows, state: tuple[Fit, Number]) -> tuple[Flag, tuple[Fit, Number]]:
         (fit, change), count = _doubled_step(rows, factor, data.ridge, state[0]), state[1] + 1
         moved = abs(change).sum(0)
-        again = (solve_error * moved > eps / 4) & (moved > eps * abs(slopes).sum(0))
+        again = (relative(factor.error[:, None] * moved, rounded=False) > eps / 4) & (
+            moved > eps * abs(slopes).sum(0)
+        )
         return again.any() & (count < MAX_REFINEMENTS), (fit, count)
 
     def exact() -> Fit:
@@ -125,18 +124,47 @@ def _lengths(standardised: Any) -> Any:
     return (standardised * standardised).sum(0) ** 0.5
 
 
-def _relative_errors(
-    factor: Factor, estimate: Estimate, params: Params
-) -> tuple[PerTarget, PerTarget]:
-    """Of each target's worst parameter: from a solve for slopes of length 1, and from rounding."""
-    units, xp, eps = factor.moments.units, namespace(factor.error), epsilon(factor.error)
-    # A parameter near zero is judged against the residuals, since its own digits mean nothing.
-    floor = xp.maximum(xp.sqrt(estimate.unexplained), eps)
-    of_slopes = (factor.error[:, None] / xp.maximum(abs(estimate.slopes), floor)).max(0)
+def _target_lengths(factor: Factor) -> PerTarget:
+    """Standardised: 1, or about 0 for a constant."""
+    return (factor.moments.std * factor.moments.inverse_scale)[len(factor.error) :]
+
+
+def _relative_error(
+    factor: Factor, estimate: Estimate, params: Params, error: Slopes, rounded: bool = True
+) -> PerTarget:
+    """Of each target's worst parameter, given the `error` of each standardised slope.
+
+    The intercept is off by `x_mean @ error` and, if it is `rounded`, by a rounding of `y_mean`.
+    """
+    units, xp, eps = factor.moments.units, namespace(error), epsilon(error)
+    # A parameter near zero is judged against the root of the objective: its digits mean nothing.
+    penalty = ((factor.moments.penalty[:, None] * estimate.slopes) ** 2).sum(0)
+    floor = xp.maximum(xp.sqrt(estimate.unexplained + penalty), eps)
+    of_slopes = (error / xp.maximum(abs(estimate.slopes), floor)).max(0)
+    of_intercept = _lengths((units.x_mean * units.x_inverse_scale)[:, None] * error) * units.y_scale
+    if rounded:
+        of_intercept += units.has_intercept * eps * (units.y_scale + abs(units.y_mean))
     intercept = xp.maximum(abs(params.intercept), floor * units.y_scale)
-    of_intercept = _lengths(units.x_mean * units.x_inverse_scale * factor.error) * units.y_scale
-    rounding = units.has_intercept * eps * (units.y_scale + abs(units.y_mean))
-    return xp.maximum(of_slopes, of_intercept / intercept), rounding / intercept
+    return xp.maximum(of_slopes, of_intercept / intercept)
+
+
+def _left_by_a_plain_step(
+    data: Data, factor: Factor, estimate: Estimate, size: PerTarget
+) -> Slopes:
+    """The error of each slope. Each row's residual and its products are rounded, as in QR:
+
+        eps * sqrt(diag(inverse(C))) * size + factor.error * |residual|
+
+    That averages out over the rows. A fraction `factor.error` of the first error is left too.
+    """
+    xp, error = namespace(size), factor.error[:, None]
+    of_residuals = epsilon(size) * _lengths(factor.inverse_root.T)[:, None] * size
+    of_products = error * xp.sqrt(estimate.unexplained)
+    averaging = xp.minimum(
+        TYPICAL_ROUNDING, ROW_ROUNDINGS / xp.maximum(data.rows.count(), 1) ** 0.5
+    )
+    left = averaging * (of_residuals + of_products) + error * _lengths(error) * size
+    return xp.where(factor.by_cholesky, left, np.inf)
 
 
 def _plain_step(rows: Rows, factor: Factor, estimate: Estimate) -> Estimate:
