@@ -22,6 +22,7 @@ from jaxreg.engine.numerics.doubled import two_sum
 from jaxreg.engine.numerics.shapes import Matrix, Number, PerColumn, PerRow, PerTarget, PerVariable
 from jaxreg.loss import Params
 
+LARGE_OFFSET = 4  # times a column's scale; up to it, products of uncentred columns lose two bits
 TINY_BLOCK = (512, 11)  # rows and columns, up to which plain sums beat a matrix product
 
 
@@ -88,6 +89,10 @@ class Moments(NamedTuple):
     def largest_offset(self) -> Number:
         """Of any column's mean from 0, in units of its scale."""
         return abs(self.units.x_mean * self.x_inverse_scale).max()
+
+    @property
+    def has_large_offsets(self) -> shapes.Flag:
+        return self.largest_offset > LARGE_OFFSET
 
     @property
     def penalty(self) -> PerColumn:
@@ -190,26 +195,30 @@ def _by_sums(block: Rows, origin: PerVariable) -> tuple[Matrix, Any]:
 
 def moments_alone(data: Data) -> Moments:
     """Where the columns are not multiplied together: two passes, and no copy of a large `X`."""
-    rows, has_mean = data.rows, float(data.intercept)
+    rows, has_mean, d = data.rows, float(data.intercept), len(data.precision)
     xp, total = namespace(rows.X), rows.all_weights().sum()
 
-    def over_the_rows(kernel: Callable[[Matrix, PerRow], Any]) -> Any:
-        def of_block(block: Rows) -> Any:
+    def means_of(terms: Callable[[Matrix, slice, PerRow], list[Matrix]]) -> list[PerVariable]:
+        """Of each of the `terms` of a block's values, given their columns and their weights."""
+
+        def of_block(block: Rows) -> list[PerVariable]:
             share = block.all_weights() * reciprocal(total)
-            return kernel(xp.concat([block.X, block.y], axis=1), share)
+            of_x, of_y = terms(block.X, np.s_[:d], share), terms(block.y, np.s_[d:], share)
+            return [xp.concat([matmul(share, x), matmul(share, y)]) for x, y in zip(of_x, of_y)]
 
         return fold(of_block, rows, size=blocks.cached_block_size(rows))
 
-    mean, unit = over_the_rows(
-        lambda values, share: (matmul(share, values), matmul(share, abs(values)))
-    )
-    origin = has_mean * mean
+    mean, unit = means_of(lambda values, *_: [values, abs(values)])
+    origin, inverse_unit = has_mean * mean, reciprocal(unit)  # in which no square overflows
 
-    def about_the_origin(values: Matrix, share: PerRow) -> tuple[PerVariable, PerVariable]:
-        root = xp.sqrt(share)
-        scaled = (values - origin) * root[:, None] * reciprocal(unit)  # so no square overflows
-        return has_mean * matmul(root, scaled), matmul(xp.ones_like(root), scaled * scaled)
+    def about_the_origin(values: Matrix, columns: slice, share: PerRow) -> list[Matrix]:
+        scaled = values - origin[columns]
+        if rows.weights is not None:  # a row without weight may be huge
+            scaled *= (share > 0)[:, None]
+        scaled *= inverse_unit[columns]
+        return [scaled, scaled * scaled]
 
-    offset, square = over_the_rows(about_the_origin)
+    offset, square = means_of(about_the_origin)
+    offset *= has_mean
     std = unit * xp.sqrt(xp.maximum(square - offset * offset, 0))
     return moments_of(data, total=total, origin=origin, offset=unit * offset, std=std)

@@ -74,7 +74,7 @@ def run_in_one_piece(
     if not problem.centres_on_the_way:
         return run(problem.centred())
     return jax.lax.cond(
-        any_member(problem.has_large_offsets()),
+        any_member(problem.moments.has_large_offsets),
         lambda: run(problem._replace(centres_in_blocks=True)),
         lambda: run(problem._replace(centres_in_blocks=False)),
     )
@@ -82,10 +82,6 @@ def run_in_one_piece(
 
 @lenient()
 def run_in_stretches(loop: "Loop", problem: Problem, init: Params | None, call: Call) -> Solution:
-    if problem.centres_on_the_way:
-        problem = problem._replace(
-            centres_in_blocks=bool(call.jit(Problem.has_large_offsets)(problem))
-        )
     run, rows = call.jit(_start)(loop, problem, init), problem.data.rows
     per_pass, room = int(loop.batches.per_pass), None
     numbers_per_pass = run.theta.size if run.visited is None else run.visited.size

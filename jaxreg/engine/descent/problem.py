@@ -23,7 +23,6 @@ from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Theta
 from jaxreg.engine.numerics.tracing import is_first_order_at, without_derivatives
 from jaxreg.loss import Loss, Params, predict, rss
 
-LARGE_OFFSET = 4  # times a column's scale; up to it, products of uncentred columns lose two bits
 BLOCK_MARGIN = 2  # on the rounding of a sum in blocks, for that of its terms
 
 
@@ -137,9 +136,6 @@ class Problem(NamedTuple):
         """Whether each pass centres `X`, which is too large to copy."""
         is_large = self.data.rows.X.size > LARGE_BLOCK
         return self.standardises_rows and is_large and not self.x_is_centred
-
-    def has_large_offsets(self) -> Flag:
-        return self.moments.largest_offset > LARGE_OFFSET
 
     def centred(self, *, any_size: bool = False) -> "Problem":
         """With a centred copy of `X` if it is small, so that no step need centre it again."""

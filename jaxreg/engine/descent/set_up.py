@@ -12,9 +12,9 @@ from jaxreg.engine.descent.robust import RobustScale, robust_scale, with_inlier_
 from jaxreg.engine.inputs.call import Call
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics.backend import length, namespace, reciprocal
-from jaxreg.engine.numerics.blocks import Rows, aligned_difference
+from jaxreg.engine.numerics.blocks import Rows, aligned_difference, is_aligned
 from jaxreg.engine.numerics.shapes import Flag, Number
-from jaxreg.engine.numerics.tracing import without_derivatives
+from jaxreg.engine.numerics.tracing import lenient, to_numpy, without_derivatives
 from jaxreg.loss import Loss, rss
 
 # Up to each number of cells, rows are padded to one of this many sizes for each factor of 4.
@@ -22,6 +22,7 @@ PADDING = {2**15: 1, 2**18: 2, 2**20: 8}
 FEWEST_ROWS = 64
 
 
+@lenient()
 def set_up(
     call: Call,
     *,
@@ -40,7 +41,10 @@ def set_up(
     if loss is not rss:
         arguments = without_derivatives((problem.robust, loss, data.rows, problem.moments))
         problem = problem._replace(robust=call.jit(_for_another_loss)(*arguments))
-    if not call.on_host:
+    if problem.centres_on_the_way and not data.transformed:  # so that only one way is compiled
+        in_blocks = to_numpy(problem.moments).has_large_offsets
+        problem = problem._replace(centres_in_blocks=bool(in_blocks))
+    if not call.on_host or (not problem.centres_in_blocks and is_aligned(data.rows.X)):
         return problem
 
     # Copy `X` once, to where each stretch of the run can read it in place.

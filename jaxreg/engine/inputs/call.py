@@ -16,7 +16,7 @@ from jaxreg.arrays import Array, ArrayLike, Scalar, column_dtypes
 from jaxreg.engine.inputs import checks, precision
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics import tracing
-from jaxreg.engine.numerics.blocks import Rows
+from jaxreg.engine.numerics.blocks import LARGE_BLOCK, Rows, aligned_difference
 from jaxreg.engine.numerics.shapes import Flag
 from jaxreg.engine.numerics.tracing import compiled, is_float, is_traced, lenient
 from jaxreg.engine.solution import Solution, Status
@@ -170,6 +170,8 @@ def _shows_nan(result: Any) -> bool:
 
 
 def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:
+    if on_host and isinstance(value, np.ndarray) and value.size > LARGE_BLOCK:
+        return value if value.dtype == dtype else aligned_difference(value, np.float64(0))
     if on_host or not isinstance(value, jax.Array):
         return np.asarray(jax.device_get(value) if isinstance(value, jax.Array) else value, dtype)
     ready = value.dtype == dtype and not value.weak_type

@@ -28,6 +28,7 @@ LARGE_BLOCK = 2**22  # cells, of which a copy costs little memory
 CACHE_BYTES = 2**22  # of a block that is read twice, for a product and then for its transpose
 SHORTEST_BLOCK = 8  # rows in such a block, however long they are
 ACCELERATOR_BLOCK = 2**24  # cells: it has no use for small ones, but a copy should fit in memory
+ALIGNMENT = 64  # bytes
 MAX_THREADS = 8  # beyond which memory is the limit
 
 
@@ -151,10 +152,15 @@ def rough_mean(rows: Rows) -> PerVariable:
     return xp.concat([(share * X).sum((0, 1)), (share * y).sum((0, 1))])
 
 
-def aligned_difference(X: np.ndarray, origin: np.ndarray | float) -> np.ndarray:
-    """`X - origin`, in 64-byte aligned memory, which JAX then need not copy."""
-    room = np.empty(X.size + 8)
-    start = -room.ctypes.data % 64 // 8
+def is_aligned(X: np.ndarray) -> bool:
+    """Whether JAX can read it where it is."""
+    return X.flags.c_contiguous and X.ctypes.data % ALIGNMENT == 0
+
+
+def aligned_difference(X: np.ndarray, origin: Any) -> np.ndarray:
+    """`X - origin`, in float64 that `is_aligned`."""
+    room = np.empty(X.size + ALIGNMENT)
+    start = -room.ctypes.data % ALIGNMENT // room.itemsize
     with np.errstate(all="ignore"):  # the solver reports what is not finite
         return np.subtract(X, origin, out=room[start : start + X.size].reshape(X.shape))
 
