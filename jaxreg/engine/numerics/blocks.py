@@ -21,7 +21,8 @@ from jaxreg.engine.numerics.shapes import Matrix, Number, PerVariable
 T = TypeVar("T")
 FEW_ROWS = 32  # enough for a rough mean
 FEW_COLUMNS = 32  # under this, NumPy is faster on whole columns than on rows
-MANY_COLUMNS = 64  # from here a matrix product outweighs reading its rows, and uses every core
+MANY_COLUMNS = 64  # from here a matrix product outweighs reading its rows
+UNTHREADED_COLUMNS = 16  # up to this, OpenBLAS multiplies them on one core
 MANY_TARGETS = 8  # from here, products for all targets beat a pass for each
 WIDE_BLOCK = 2**11  # rows, at least, if there are many columns
 LARGE_BLOCK = 2**22  # cells, of which a copy costs little memory
@@ -174,7 +175,7 @@ def _fold_on_host(kernel: Callable[..., T], merge: Callable[..., T], rows: Rows,
             return kernel(rows.take(np.s_[start : start + size]))
 
     starts = range(0, len(rows.X), size)
-    if rows.width >= MANY_COLUMNS:  # such a product uses every core itself
+    if 1 + rows.width > UNTHREADED_COLUMNS:  # our threads would fight those of BLAS
         return functools.reduce(merge, map(run, starts))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         return functools.reduce(merge, pool.map(run, starts))
