@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.engine.closed_form.factor import Factor
 from jaxreg.engine.closed_form.standardise import Moments, Standardisation
 from jaxreg.engine.numerics import krylov
-from jaxreg.engine.numerics.backend import epsilon, length, reciprocal
+from jaxreg.engine.numerics.backend import epsilon, length, namespace, reciprocal
+from jaxreg.engine.numerics.matrices import eigh
 from jaxreg.engine.numerics.shapes import Flag, Linear, Matrix, Number, PerTarget, Theta, Vector
 
 MAX_FACTORED = 256  # columns; their factor takes as long as about ten gradients
@@ -45,6 +47,7 @@ class Curvature(NamedTuple):
     moments: Moments  # that standardise the columns for C
     factor: Factor | None
     n_rows: int
+    steepest: Vector = None  # the `steepest_direction`, if NumPy has found it
 
     # For a rule's step
 
@@ -52,13 +55,19 @@ class Curvature(NamedTuple):
         if self.factor is None:
             return krylov.largest_eigenvalue(self.times, start=self._random_vector())
         # The factor gives the direction, and autodiff the curvature along it.
-        first = jnp.hstack([self.units.has_intercept, self._shift * self.units.x_inverse_scale])
-        rest = jnp.pad(self.factor.root * reciprocal(self._stretch.T), ((0, 0), (1, 0)))
-        root = jnp.vstack([first, rest])
-        root *= reciprocal(abs(root).max())  # so that its square cannot overflow
-        direction = krylov.top_eigenvector(root.T @ root)
+        direction = self.steepest_direction() if self.steepest is None else self.steepest
         vector = self._for_the_first_target(direction)
         return (vector * self.times(vector)).sum()
+
+    def steepest_direction(self) -> Vector:
+        """(1 + d,): the eigenvector of the largest eigenvalue, from a root of H."""
+        assert self.factor is not None
+        xp = namespace(self.factor.root)
+        first = xp.hstack([self.units.has_intercept, self._shift * self.units.x_inverse_scale])
+        rest = xp.pad(self.factor.root * reciprocal(self._stretch.T), ((0, 0), (1, 0)))
+        root = xp.vstack([first, rest])
+        root *= reciprocal(abs(root).max())  # so that its square cannot overflow
+        return eigh(root.T @ root)[1][:, -1]
 
     def smallest_eigenvalue_bound(self) -> Number:
         """`1 / trace(inverse(H))`, on standardised data: under the smallest eigenvalue but 0."""
@@ -217,5 +226,6 @@ class Curvature(NamedTuple):
         return jnp.pad(direction[:, None], ((0, 0), (0, len(self.units.y_mean) - 1)))
 
     def _random_vector(self) -> Theta:
-        draws = krylov.fixed_random_vector(1 + len(self._stretch), self.moments.std.dtype)
-        return self._for_the_first_target(draws)
+        """The same one in every call, so that a fit can be repeated."""
+        draws = np.random.default_rng(0).standard_normal(1 + len(self._stretch))
+        return self._for_the_first_target(draws.astype(self.moments.std.dtype))

@@ -17,9 +17,9 @@ from jaxreg.engine.descent.curvature import Curvature, column_sizes
 from jaxreg.engine.descent.robust import RobustScale, has_weight, typical
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.inputs.user_loss import call_loss
-from jaxreg.engine.numerics.backend import epsilon, finite_part, length, reciprocal
+from jaxreg.engine.numerics.backend import epsilon, finite_part, length, namespace, reciprocal
 from jaxreg.engine.numerics.blocks import LARGE_BLOCK, Rows, cached_block_size, fold
-from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Theta
+from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Theta, Vector
 from jaxreg.engine.numerics.tracing import is_first_order_at, without_derivatives
 from jaxreg.loss import Loss, Params, predict, rss
 
@@ -38,6 +38,7 @@ class Problem(NamedTuple):
     on_one_scale: Flag = False  # whether `moments` gives all columns of X the same scale
     x_is_centred: bool = False  # whether the mean has been subtracted from `data.rows.X` already
     centres_in_blocks: bool = True  # if `X` is large; see `sum_over`
+    steepest: Vector = None  # for the `curvature`
 
     def objective(self, theta: Theta, rows: Rows | None = None, share: Number = 1.0) -> Number:
         """The loss on `rows`, by default all, plus their `share` of the ridge penalty."""
@@ -75,8 +76,8 @@ class Problem(NamedTuple):
     @property
     def units(self) -> Standardisation:
         """From `theta` to the user's parameters."""
-        units, zeros, ones = self.moments.units, jnp.zeros_like, jnp.ones_like
-        x, y = units.x_mean, units.y_mean
+        units, xp = self.moments.units, namespace(self.moments.mean)
+        x, y, zeros, ones = units.x_mean, units.y_mean, xp.zeros_like, xp.ones_like
         if not self.scaled:
             return Standardisation(zeros(x), ones(x), zeros(y), ones(y), units.has_intercept)
         if self.loss is not rss:  # one scale for all targets, since the loss may tie them together
@@ -166,7 +167,8 @@ class Problem(NamedTuple):
         moments = self.moments if self.factor is None else self.factor.moments
         units = self.units._replace(x_mean=self.scaled * moments.units.x_mean)
         units, moments = without_derivatives((units, moments))  # only the products have any
-        return Curvature(self.hessian_times, units, moments, self.factor, len(self.data.rows.X))
+        n_rows = len(self.data.rows.X)
+        return Curvature(self.hessian_times, units, moments, self.factor, n_rows, self.steepest)
 
     def hessian_times(self, vector: Theta) -> Theta:
         """For the loss `rss`, whatever the problem's own is."""

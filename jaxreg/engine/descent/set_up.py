@@ -44,7 +44,15 @@ def set_up(
     if problem.centres_on_the_way and not data.transformed:  # so that only one way is compiled
         in_blocks = to_numpy(problem.moments).has_large_offsets
         problem = problem._replace(centres_in_blocks=bool(in_blocks))
-    if not call.on_host or (not problem.centres_in_blocks and is_aligned(data.rows.X)):
+    return _from_numpy(problem, padded) if call.on_host else problem
+
+
+@np.errstate(all="ignore")  # the solver reports what is not finite
+def _from_numpy(problem: Problem, padded: bool) -> Problem:
+    data, problem = problem.data, problem._replace(robust=to_numpy(problem.robust))
+    if problem.factor is not None:  # NumPy takes no time over what would take long to compile
+        problem = problem._replace(steepest=problem.curvature.steepest_direction())
+    if not problem.centres_in_blocks and is_aligned(data.rows.X):
         return problem
 
     # Copy `X` once, to where each stretch of the run can read it in place.

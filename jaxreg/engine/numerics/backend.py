@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.engine.numerics.shapes import Flag
-from jaxreg.engine.numerics.tracing import any_member, is_float, is_traced, select, this_member
+from jaxreg.engine.numerics.tracing import any_member, is_traced, select, this_member
 
 T = TypeVar("T")
 
@@ -44,11 +44,13 @@ def replace_if(needed: Flag, better: Callable[[], T], value: T) -> T:
 def with_care_if(needed: Flag, careful: Callable[[], T], value: T, *, optimistic: bool) -> T:
     """`replace_if`, for a path that few data need. An `optimistic` program leaves it out.
 
-    That program gives NaN if it was needed after all; see `Call.jit_unless_numpy`.
+    If it was needed after all, the first array in `value` turns NaN, and that must show in the
+    program's result. `Call.jit_unless_numpy` then runs the whole program.
     """
     if not (optimistic and is_traced(needed)):
         return replace_if(needed, careful, value)
-    return jax.tree.map(lambda a: jnp.where(needed, np.nan, a) if is_float(a) else a, value)
+    (first, *others), structure = jax.tree.flatten(value)
+    return jax.tree.unflatten(structure, [jnp.where(needed, np.nan, first), *others])
 
 
 def repeat_while(step: Callable[[Any, T], tuple[Flag, T]], data: Any, needed: Flag, state: T) -> T:

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from jaxreg.engine.numerics.backend import epsilon, length, reciprocal
-from jaxreg.engine.numerics.shapes import Flag, Linear, Matrix, Number, Vector
+from jaxreg.engine.numerics.matrices import eigh
+from jaxreg.engine.numerics.shapes import Flag, Linear, Number
 
 MAX_PRODUCTS = 100_000  # as many as a descent may take steps
 PRODUCT_ROUNDINGS = 16  # of the largest curvature: a product smaller than that is noise
@@ -123,33 +124,5 @@ def largest_eigenvalue(times: Linear, start: Array) -> Number:
     first = (start * reciprocal(length(start)), jnp.zeros_like(start))
     diagonal, beside = jax.lax.scan(step, first, length=LANCZOS_PRODUCTS)[1]
     tridiagonal = jnp.diag(diagonal) + jnp.diag(beside[:-1], 1) + jnp.diag(beside[:-1], -1)
-    top = top_eigenvector(tridiagonal)
+    top = eigh(jax.lax.stop_gradient(tridiagonal))[1][:, -1]
     return top @ tridiagonal @ top
-
-
-def top_eigenvector(matrix: Matrix) -> Vector:
-    """Of a small matrix with no negative eigenvalue, by the power method with repeated squaring.
-
-    Each squaring doubles the power, until all that is left is the projector on that eigenvector. It
-    needs no LAPACK, whose loading would be a tenth of a descent's first call.
-    """
-    most = np.finfo(matrix.dtype).nmant  # enough to part eigenvalues that differ in the last bit
-
-    def square(carry: tuple[Matrix, Number, Number]) -> tuple[Matrix, Number, Number]:
-        power, _, count = carry
-        new = power @ power
-        new *= reciprocal(new.trace())
-        return new, ((new - power) ** 2).sum(), count + 1
-
-    def goes_on(carry: tuple[Matrix, Number, Number]) -> Flag:
-        return (carry[1] > (PRODUCT_ROUNDINGS * epsilon(matrix)) ** 2) & (carry[2] < most)
-
-    matrix = jax.lax.stop_gradient(matrix * reciprocal(matrix.trace()))
-    projector = jax.lax.while_loop(goes_on, square, (matrix, jnp.ones_like(matrix[0, 0]), 0))[0]
-    top = projector @ fixed_random_vector(len(matrix), matrix.dtype)
-    return top * reciprocal(jnp.linalg.norm(top))
-
-
-def fixed_random_vector(size: int, dtype: np.dtype) -> Vector:
-    """It has a part along any given direction, and is the same in every call."""
-    return np.random.default_rng(0).standard_normal(size).astype(dtype)
