@@ -24,8 +24,9 @@ from jaxreg.engine.descent.problem import Objective, Problem
 from jaxreg.engine.descent.rules import CheckedRule, Rule
 from jaxreg.engine.descent.stopping import Run, Stop
 from jaxreg.engine.inputs.call import prepare
+from jaxreg.engine.numerics.backend import replace_if
 from jaxreg.engine.numerics.blocks import Rows
-from jaxreg.engine.numerics.tracing import any_member, select, without_derivatives
+from jaxreg.engine.numerics.tracing import any_member, without_derivatives
 from jaxreg.engine.run import Advice, Failure, plan, run_to_the_end
 from jaxreg.engine.solution import Solution
 from jaxreg.loss import Loss, Params, rss
@@ -52,17 +53,16 @@ class Loop(NamedTuple):
             run, log = carry
             gradient = self.rule.gradient(loss, run.theta, run.state)  # `jax.grad(loss)(theta)`
             run = self.stop.judge(problem, run, gradient)
-            run = select(run.running, self.next_pass(problem, run, gradient), run)
+            known = (run.theta, gradient) if self.steps_from_there else None
+            run = replace_if(run.running, partial(self.one_pass, problem, run, known), run)
             return without_derivatives((run, log.add(run)))  # the engine supplies those
 
         return jax.lax.while_loop(goes_on, turn, (run, log))
 
-    def next_pass(self, problem: Problem, run: Run, gradient: jax.Array) -> Run:
-        """`one_pass`, with no work that the stop has done, or that its end has made needless."""
-        if isinstance(self.batches, FullBatch) and not self.rule.tracks_gradient:
-            return self.one_pass(problem, run, known=(run.theta, gradient))
-        make_it = partial(self.one_pass, problem)
-        return jax.lax.cond(any_member(run.running), make_it, lambda run: run, run)
+    @property
+    def steps_from_there(self) -> bool:
+        """Whether a step needs the very gradient that the stop has just taken."""
+        return isinstance(self.batches, FullBatch) and not self.rule.tracks_gradient
 
     def one_pass(self, problem: Problem, run: Run, known: Any = None) -> Run:
         """One step of the rule on each batch. Without minibatches, that is one on all the rows."""

@@ -9,7 +9,14 @@ import numpy as np
 from jaxreg.engine.closed_form.rank import is_constant
 from jaxreg.engine.closed_form.standardise import Standardisation
 from jaxreg.engine.inputs.user_loss import call_loss
-from jaxreg.engine.numerics.backend import finite_part, namespace, reciprocal, repeat_while
+from jaxreg.engine.numerics.backend import (
+    finite_part,
+    namespace,
+    reciprocal,
+    reductions,
+    repeat_while,
+    sums,
+)
 from jaxreg.engine.numerics.blocks import Rows
 from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerTarget, Targets
 from jaxreg.engine.numerics.tracing import without_derivatives
@@ -44,17 +51,21 @@ def typical(values: Targets, counted: Matrix) -> PerTarget:
     """
     xp, values = namespace(values), without_derivatives(values)
     counted = xp.broadcast_to(counted, values.shape)
-    majority = MAJORITY * counted.sum(0)
 
     def narrow(values: Targets, search: tuple[Matrix, PerTarget]) -> tuple[Flag, Any]:
         kept, _ = search
-        mean = values.sum(0, where=kept) / kept.sum(0, dtype=values.dtype)
+        total, count, low, high = reductions(
+            ("add", xp.where(kept, values, 0), 0),
+            ("add", kept.astype(np.int32), 0),
+            ("minimum", xp.where(kept, values, np.inf), np.inf),
+            ("maximum", xp.where(kept, values, -np.inf), -np.inf),
+        )
         # Rounding or overflow must not carry the mean past the values, or no row would drop out.
-        low = values.min(0, where=kept, initial=np.inf)
-        high = values.max(0, where=kept, initial=-np.inf)
+        mean = total / count.astype(values.dtype)
         centre = xp.where(low <= high, xp.fmin(xp.fmax(mean, low), high), 0)
-        too_high = (counted & (values < centre)).sum(0) > majority
-        too_low = (counted & (values > centre)).sum(0) > majority
+        sides = (counted & (values < centre), counted & (values > centre), counted)
+        below, above, rows = sums(*(side.astype(np.int32) for side in sides))
+        too_high, too_low = below > MAJORITY * rows, above > MAJORITY * rows
         dropped = kept & ((too_high & (values >= centre)) | (too_low & (values <= centre)))
         return dropped.any(), (kept & ~dropped, centre)
 

@@ -4,7 +4,6 @@ The algebra is written once, on `xp`, which stands for `numpy` or `jax.numpy`. J
 it. NumPy arrays run it as it stands, and so wait for no compiler.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -69,10 +68,20 @@ def repeat_while(step: Callable[[Any, T], tuple[Flag, T]], data: Any, needed: Fl
 
 def sums(*arrays: Any) -> Any:
     """Down each array. XLA then compiles one loop in all, and not three for each."""
+    return reductions(*(("add", array, 0) for array in arrays))
+
+
+def reductions(*jobs: tuple[str, Any, float]) -> Any:
+    """Like `sums`, for triples of a ufunc's name, an array, and the value to start from."""
+    names, arrays, starts = zip(*jobs)
     if namespace(arrays[0]) is np:
-        return [array.sum(0) for array in arrays]
-    zeros = [np.zeros((), array.dtype) for array in arrays]
-    return jax.lax.reduce(list(arrays), zeros, lambda a, b: list(map(operator.add, a, b)), [0])
+        return [getattr(np, name).reduce(array, initial=start) for name, array, start in jobs]
+
+    def combine(left: list[Any], right: list[Any]) -> list[Any]:
+        return [getattr(jnp, name)(a, b) for name, a, b in zip(names, left, right)]
+
+    starts = tuple(np.asarray(start, array.dtype) for start, array in zip(starts, arrays))
+    return jax.lax.reduce(list(arrays), list(starts), combine, [0])
 
 
 def finite_part(array: Any) -> Any:
