@@ -33,8 +33,7 @@ ROOM_PASSES = 512  # likewise
 
 
 def start(loop: "Loop", problem: Problem, init: Params | None) -> Run:
-    theta = problem.theta(init)
-    loss = Objective(problem, known=(theta, jax.grad(problem.objective)(theta)))
+    loss, theta = Objective(problem), problem.theta(init)
     state = loop.rule.init(loss, theta)
     run = first_run(loss, theta, state, test=loop.stop.test, from_zero=init is None)
     if loop.history != "steps":

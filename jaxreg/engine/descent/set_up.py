@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import numpy as np
 
 from jaxreg.engine.closed_form.factor import Factor, factorise
@@ -14,7 +15,7 @@ from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics.backend import length, namespace, reciprocal
 from jaxreg.engine.numerics.blocks import Rows, aligned_difference, is_aligned
 from jaxreg.engine.numerics.shapes import Flag, Number
-from jaxreg.engine.numerics.tracing import lenient, to_numpy, without_derivatives
+from jaxreg.engine.numerics.tracing import to_numpy, without_derivatives
 from jaxreg.loss import Loss, rss
 
 # Up to each number of cells, rows are padded to one of this many sizes for each factor of 4.
@@ -22,7 +23,6 @@ PADDING = {2**15: 1, 2**18: 2, 2**20: 8}
 FEWEST_ROWS = 64
 
 
-@lenient()
 def set_up(
     call: Call,
     *,
@@ -42,7 +42,7 @@ def set_up(
         arguments = without_derivatives((problem.robust, loss, data.rows, problem.moments))
         problem = problem._replace(robust=call.jit(_for_another_loss)(*arguments))
     if problem.centres_on_the_way and not data.transformed:  # so that only one way is compiled
-        in_blocks = to_numpy(problem.moments).has_large_offsets
+        in_blocks = jax.device_get(problem.moments).has_large_offsets
         problem = problem._replace(centres_in_blocks=bool(in_blocks))
     return _from_numpy(problem, padded) if call.on_host else problem
 

@@ -33,10 +33,27 @@ class GradientNorms(NamedTuple):
     """What a stop remembers of the gradient's length."""
 
     now: Number
-    at_zero: Number
-    at_start: Number  # or its usual length, if that is larger
-    floor: Number  # about what rounding leaves of it at the optimum
+    at_zero: Number  # None, if the run starts there
+    at_start: Number
+    usual: Number  # for the problem's size: that at zero measures nothing if zero is the optimum
+    of_collinear: Number  # what the data's rounding leaves along collinear columns
     peaks: Vector  # (2,): in this window of passes so far, and in the window before
+
+    @property
+    def reference(self) -> Number:
+        """What `rtol` is a fraction of."""
+        return self.at_start if self.at_zero is None else self.at_zero
+
+    @property
+    def floor(self) -> Number:
+        """About what rounding leaves of it at the optimum."""
+        size = jnp.maximum(self.reference, self.usual)
+        return jnp.maximum(GRADIENT_ROUNDINGS * epsilon(size) * size, self.of_collinear)
+
+    @property
+    def has_blown_up(self) -> Flag:
+        size = jnp.maximum(self.at_start, jnp.maximum(self.reference, self.usual))
+        return (self.now > BLOW_UP * size) & (size > 0)
 
 
 class Run(NamedTuple):
@@ -56,15 +73,17 @@ class Run(NamedTuple):
 
 
 def first_run(loss: Objective, theta: Theta, state: Any, *, test: Test, from_zero: bool) -> Run:
-    now = length(jax.grad(loss)(theta))
-    usual = at_zero = now if from_zero else length(jax.grad(loss)(jnp.zeros_like(theta)))
-    if loss.problem.scaled:  # the gradient at zero measures nothing if zero is itself the optimum
-        usual = jnp.maximum(at_zero, loss.smallest_curvature(theta).min() * loss.radius())
-    floor = GRADIENT_ROUNDINGS * epsilon(theta) * usual
-    if test == "distance" and loss.problem.loss is rss:
-        floor = jnp.maximum(floor, _along_collinear_columns(loss.problem))
-    peaks = jnp.array([0, np.finfo(theta.dtype).max], theta.dtype)
-    norms = GradientNorms(now, at_zero, jnp.maximum(now, usual), floor, peaks)
+    """The first turn of the loop fills in the gradient at the start."""
+    problem, nothing = loss.problem, jnp.zeros((), theta.dtype)
+    minds_collinear = test == "distance" and problem.loss is rss
+    norms = GradientNorms(
+        now=nothing,
+        at_zero=None if from_zero else length(jax.grad(loss)(jnp.zeros_like(theta))),
+        at_start=nothing,
+        usual=loss.smallest_curvature(theta).min() * loss.radius() if problem.scaled else nothing,
+        of_collinear=_along_collinear_columns(problem) if minds_collinear else nothing,
+        peaks=jnp.array([0, np.finfo(theta.dtype).max], theta.dtype),
+    )
     zero = jnp.zeros((), np.int32)
     return Run(theta, state, passes=zero, status=zero + RUNNING, norms=norms, last_search=zero - 1)
 
@@ -95,27 +114,24 @@ class Stop(NamedTuple):
 
     def judge(self, problem: Problem, run: Run, gradient: Theta) -> Run:
         """Give `run` the status that its `gradient` calls for. One that has ended keeps its own."""
-        at_start, is_last = run.norms.at_start, run.passes >= self.max_passes
-        unit = jnp.where(at_start > 0, at_start, 1)  # in which no square overflows
-        now = unit * jnp.linalg.norm(gradient / unit)
-        run = run._replace(norms=run.norms._replace(now=now))
+        now, is_last = length(gradient), run.passes >= self.max_passes
+        at_start = jnp.where(run.passes == 0, now, run.norms.at_start)
+        run = run._replace(norms=run.norms._replace(now=now, at_start=at_start))
         if self.test == "gradient":
-            tolerance = jnp.maximum(self.atol, self.rtol * run.norms.at_zero)
+            tolerance = jnp.maximum(self.atol, self.rtol * run.norms.reference)
             arrived = self._is_under(tolerance, problem, run) & (self.atol + self.rtol > 0)
         elif self.test == "excess":
             due = self.rtol > 0
             arrived, run = self._measure(distance.has_small_excess, due, problem, run, gradient)
         else:
             stalled, norms = _has_stalled(run.norms, run.passes)
-            due = stalled | (now <= jnp.maximum(self.rtol * norms.at_zero, norms.floor))
+            due = stalled | (now <= jnp.maximum(self.rtol * norms.reference, norms.floor))
             run = run._replace(norms=norms)
             arrived, run = self._measure(distance.is_near, due, problem, run, gradient)
             arrived |= self._is_under(self.atol, problem, run) & (self.atol > 0)
 
         status = jnp.where(is_last, Status.MAX_STEPS.value, RUNNING)
-        status = jnp.where(
-            (now > BLOW_UP * at_start) & (at_start > 0), Status.DIVERGED.value, status
-        )
+        status = jnp.where(run.norms.has_blown_up, Status.DIVERGED.value, status)
         status = jnp.where(arrived, Status.CONVERGED.value, status)
         broken = jnp.where(run.passes == 0, Status.NON_FINITE.value, Status.DIVERGED.value)
         status = jnp.where(jnp.isfinite(now), status, broken).astype(np.int32)
