@@ -1,21 +1,19 @@
 """How the tests are run, and the fixtures that they share."""
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-# The tests mostly wait for the compiler, and these cut that by a third to three quarters, depending
-# on the version of JAX. With `XLA_FLAGS=` in the environment, they compile as users do.
-QUICK_COMPILING = [
-    "--xla_backend_optimization_level=0",
-    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true",
-]
+from tests.compiling import QUICK_FLAGS, compilations
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # tracing makes many; at Python's 700 it is a tenth slower
 MAX_MEMORY_MAPS = 40_000  # Linux allows a process 65,530
 
 # Before JAX and NumPy read them. The programs that tests start inherit them.
-os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILING))
+os.environ.setdefault("XLA_FLAGS", QUICK_FLAGS)  # with `XLA_FLAGS=` they compile as users do
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # test processes share one GPU
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # and the cores, where idle threads would spin
 os.environ["MPLBACKEND"] = "agg"
@@ -30,6 +28,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def pytest_addoption(parser):
@@ -55,14 +54,8 @@ def pytest_terminal_summary(terminalreporter, config):
 
 @pytest.fixture(scope="session")
 def compiled_since_last_count():
-    names = []
-
-    def listen(event, *_, fun_name=None, **__):
-        if event.endswith("backend_compile_duration"):
-            names.append(fun_name)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    return names
+    with compilations() as names:
+        yield names
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,5 @@
 """What is compiled, and how much of it is kept."""
 
-import contextlib
 from pathlib import Path
 
 import jax
@@ -11,22 +10,9 @@ import pytest
 import jaxreg
 from jaxreg import gradient_descent, least_squares
 from jaxreg.engine.numerics import programs
-from tests.oracles import exact_fit, flat, sgd, tame
-
-
-@contextlib.contextmanager
-def compilations():
-    names = []
-
-    def listen(event, *_, fun_name=None, **__):
-        if event.endswith("backend_compile_duration"):
-            names.append(fun_name)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield names
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+from tests.compiling import compilations
+from tests.marks import slow
+from tests.oracles import by_svd, distance, exact_fit, flat, sgd, tame
 
 
 def test_the_closed_form_compiles_nothing_for_numpy_input(on_the_host):
@@ -37,6 +23,22 @@ def test_the_closed_form_compiles_nothing_for_numpy_input(on_the_host):
             jaxreg.least_squares_from_chunks([(X[:, :d], y)])
             jaxreg.fit(pd.DataFrame(X[:, :d]).assign(y=y), "y").summary()
     assert names == []
+
+
+@pytest.mark.parametrize("shape", [(31, 3), slow((5, 9))])
+def test_an_eager_fit_compiles_the_careful_paths_only_for_data_that_need_them(shape):
+    X, y, _ = tame(*shape)
+    X, Y = np.float32(X), np.float32(np.c_[y, y**2])
+    repeated = X.copy()
+    repeated[1] = repeated[0]
+    repeated[:, 1] = repeated[:, 0]
+    counts = []
+    for columns in (X, repeated, X):
+        with compilations() as names:
+            fit = least_squares(jax.device_put(columns), Y)
+        counts.append(len(names))
+        assert distance(fit.coef, by_svd(columns, Y, 0)) < 1e-5
+    assert counts == [1, 1, 0]
 
 
 @pytest.mark.parametrize(("solver", "tolerance"), [(gradient_descent, 1e-8), (sgd, 0.05)])

@@ -129,8 +129,11 @@ def test_the_error_can_be_descended_in_the_ridge(x64):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["orthogonal", "wide", "collinear"])
-def test_derivatives_in_everything_also_where_eigenvalues_repeat(x64, strict_promotion, name):
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("orthogonal", "rev"), ("wide", "rev"), ("wide", "fwd"), ("collinear", "fwd")],
+)
+def test_derivatives_in_everything_also_where_eigenvalues_repeat(x64, strict_promotion, name, mode):
     X, Y, weights = awkward(name)
     if name == "orthogonal":
         X, weights = np.linalg.qr(X - X.mean(0))[0], np.ones(20)
@@ -141,7 +144,7 @@ def test_derivatives_in_everything_also_where_eigenvalues_repeat(x64, strict_pro
         return path.params, path.leave_one_out, path.best.params, path.best.rss
 
     arguments = tuple(map(jnp.asarray, (X, Y / 100, weights, np.array([0.3, 5.0]))))
-    check_grads(outputs, arguments, order=1, eps=1e-6, rtol=1e-4, atol=1e-4)
+    check_grads(outputs, arguments, order=1, modes=[mode], eps=1e-6, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.slow

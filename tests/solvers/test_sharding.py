@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.compiling import QUICK_FLAGS
 from tests.oracles import ROOT
 
-pytestmark = [pytest.mark.slow, pytest.mark.as_users_compile]
-ENV = {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT)}
+pytestmark = [pytest.mark.slow, pytest.mark.as_users_compile]  # so on the newest JAX
+ENV = {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT), "XLA_FLAGS": QUICK_FLAGS}
 
 
 def test_four_devices_agree_and_exchange_only_summaries():
