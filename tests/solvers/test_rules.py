@@ -84,6 +84,30 @@ def path_of(run):
     return np.column_stack(run.history.params)
 
 
+def test_a_step_and_the_stop_share_one_gradient():
+    calls = []
+
+    @jax.custom_jvp
+    def counted(value):
+        return value
+
+    @counted.defjvp
+    def _(values, tangents):
+        jax.debug.callback(lambda: calls.append(1))
+        return values[0], tangents[0]
+
+    def loss(params, X, y):
+        return counted(((y - params.intercept - X @ params.coef) ** 2).sum())
+
+    def gradients(steps):
+        calls.clear()
+        gradient_descent(X, Y, loss=loss, step_size=1e-4, max_steps=steps, rtol=0, throw=False)
+        jax.effects_barrier()
+        return len(calls)
+
+    assert gradients(15) - gradients(5) == 10
+
+
 def test_nesterov():
     path, velocity = [np.zeros(4)], 0
     for _ in range(30):

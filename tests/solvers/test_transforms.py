@@ -22,7 +22,7 @@ from jaxreg import (
     rss,
 )
 from tests.marks import quick_only, slow
-from tests.oracles import SOLVERS, case_arrays, exact_fit, sgd, tame
+from tests.oracles import SOLVERS, by_svd, case_arrays, distance, exact_fit, sgd, tame
 
 pytestmark = pytest.mark.usefixtures("strict_promotion")
 X, Y, W = tame(12, 2)
@@ -170,6 +170,17 @@ def test_under_a_ridge_an_episode_with_no_rows_gives_zeros_and_finite_derivative
     assert fits.ok.all()
     assert not np.r_[fits.intercept[1], fits.coef[1], fits.rss[1]].any()
     assert all(np.isfinite(gradient).all() for gradient in gradients)
+
+
+@pytest.mark.slow
+def test_a_ridge_fit_on_every_prefix_keeps_its_digits_in_float32():
+    X, y, _ = map(np.float32, tame(40, 20))
+    prefixes = jnp.tri(41, 40, -1)
+    fits = jax.jit(jax.vmap(lambda mask: least_squares(X, y, weights=mask, ridge=0.1)))(prefixes)
+    assert fits.ok.all()
+    assert not fits.coef[:2].any()
+    for n in range(2, 41):
+        assert distance(fits.coef[n], by_svd(X[:n], y[:n], 0.1)) < 1e-5
 
 
 def test_a_symbolic_number_of_rows_is_refused_in_words():

@@ -244,6 +244,25 @@ def test_large_float32_data_keep_their_offsets_and_units_with_no_copy(takes_cpu_
         assert program.memory_analysis().temp_size_in_bytes < 0.75 * X.nbytes
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("offset", "given", "transform"),
+    [
+        (3, jnp.asarray, jax.jit),
+        (3, jnp.asarray, None),
+        (2**12, jnp.asarray, None),
+        (3, np.float32, None),
+        (1e6, np.float32, None),
+    ],
+)
+@pytest.mark.as_users_compile
+def test_large_data_lose_no_digits_to_an_offset_of_any_size(offset, given, transform):
+    X, y, _ = plain(17_001)
+    X, y = np.float32(X - 3 + offset), np.float32(y)
+    fit = (transform or (lambda solve: solve))(conjugate_gradient)(given(X), y, ridge=1.0)
+    assert distance(fit.coef, by_svd(X, y, 1.0)) < (1e-8 if given is np.float32 else 1e-5)
+
+
 HUGE = (jax.ShapeDtypeStruct((30_000, 30_000), np.float32), np.zeros(30_000, np.float32))
 
 
