@@ -5,6 +5,7 @@ step in the working precision makes Cholesky's solution as good as QR's, for two
 Steps in doubled precision go on to the exact solution, and undo what centring and scaling rounded.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -77,46 +78,47 @@ def _tolerance(like: Any, rtol: float) -> float:
 
 def refine(data: Data, factor: Factor, estimate: Estimate) -> Fit:
     """Take the cheapest steps that bring the estimated error within the tolerance."""
-    rows, (slopes, unexplained) = data.rows, estimate
 
     def after_a_plain_step() -> Fit:
-        return in_own_units(_plain_step(rows, factor, estimate), factor)
+        return in_own_units(_plain_step(data.rows, factor, estimate), factor)
 
-    if not can_double(rows):
+    if not can_double(data.rows):
         return after_a_plain_step()
-
-    unrefined, eps = in_own_units(estimate, factor), epsilon(slopes)
-    size = _target_lengths(factor) + _lengths(slopes)  # a solve is off in proportion to these
-    relative = partial(_relative_error, factor, estimate, unrefined.params)
-    solve_error = factor.error[:, None] * size
-    error = relative(solve_error).max()
-    left = relative(_left_by_a_plain_step(data, factor, estimate, size)).max()
-    converges = (factor.error < 1).all() & (error < np.inf)
-    needs_doubled_steps = needs_doubling(data, namespace(left).minimum(error, left)) & converges
-    # The estimate's RSS is a difference of two large sums, which cancel when the fit is close.
-    rss_is_rough = (eps * size**2 > _tolerance(slopes, RSS_RTOL) * unexplained).any()
-    needs_a_step = (error > _tolerance(slopes, PARAMS_RTOL)) | rss_is_rough
-    # Small problems seldom take the plain step, and large ones seldom the doubled steps.
-    fit = with_care_if(
-        needs_a_step & ~needs_doubled_steps,
-        after_a_plain_step,
-        unrefined,
-        optimistic=data.optimistic and is_small(data),
-    )
+    fit, eps = in_own_units(estimate, factor), epsilon(estimate.slopes)
+    relative = partial(_relative_error, factor, estimate, fit.params)
+    needs_a_step, needs_doubled_steps = _steps_needed(data, factor, estimate, relative)
+    needs_doubled_steps &= (factor.error < 1).all() & (abs(fit.params.intercept) < np.inf).all()
 
     def exact_step(rows: Rows, state: tuple[Fit, Number]) -> tuple[Flag, tuple[Fit, Number]]:
         (fit, change), count = _doubled_step(rows, factor, data.ridge, state[0]), state[1] + 1
         moved = abs(change).sum(0)
-        again = (relative(factor.error[:, None] * moved, rounded=False) > eps / 4) & (
-            moved > eps * abs(slopes).sum(0)
-        )
+        is_off = relative(factor.error[:, None] * moved, rounded=False) > eps / 4
+        again = is_off & (moved > eps * abs(estimate.slopes).sum(0))
         return again.any() & (count < MAX_REFINEMENTS), (fit, count)
 
     def exact() -> Fit:
-        return repeat_while(exact_step, rows, needs_doubled_steps, (fit, np.int32(0)))[0]
+        return repeat_while(exact_step, data.rows, needs_doubled_steps, (fit, np.int32(0)))[0]
 
-    optimistic = data.optimistic and not is_small(data)
-    return with_care_if(needs_doubled_steps, exact, fit, optimistic=optimistic)
+    # Small problems seldom take the plain step, and large ones seldom the doubled steps.
+    small, only_plain = is_small(data), needs_a_step & ~needs_doubled_steps
+    fit = with_care_if(only_plain, after_a_plain_step, fit, optimistic=data.optimistic and small)
+    return with_care_if(needs_doubled_steps, exact, fit, optimistic=data.optimistic and not small)
+
+
+def _steps_needed(
+    data: Data, factor: Factor, estimate: Estimate, relative: Callable[[Slopes], PerTarget]
+) -> tuple[Flag, Flag]:
+    """Whether any step is needed, and whether a plain one would not do."""
+    if is_small(data):
+        return True, True
+    slopes, unexplained = estimate
+    size = _target_lengths(factor) + _lengths(slopes)  # a solve is off in proportion to these
+    tolerance = _tolerance(slopes, PARAMS_RTOL)
+    is_off = relative(factor.error[:, None] * size).max() > tolerance
+    stays_off = relative(_left_by_a_plain_step(data, factor, estimate, size)).max() > tolerance
+    # The estimate's RSS is a difference of two large sums, which cancel when the fit is close.
+    rss_is_rough = (epsilon(slopes) * size**2 > _tolerance(slopes, RSS_RTOL) * unexplained).any()
+    return is_off | rss_is_rough, is_off & stays_off
 
 
 def _lengths(standardised: Any) -> Any:

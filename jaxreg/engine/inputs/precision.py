@@ -1,5 +1,6 @@
 """The dtype to compute in, and casts to it that keep the digits of columns with large offsets."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,9 +26,13 @@ _PRECISIONS = {
 
 def column_precision(dtypes: Sequence[Any], d: int, working: np.dtype) -> np.ndarray:
     """That of each of `d` columns: the coarser of its own and the `working` machine epsilon."""
-    known = {dtype: str(dtype).lower().removesuffix("[pyarrow]") for dtype in set(dtypes)}
-    own = np.array([_PRECISIONS.get(known[dtype], 0) for dtype in dtypes], working)
+    own = np.array([_own_precision(dtype) for dtype in dtypes], working)
     return np.maximum(own, np.full(d, np.finfo(working).eps))
+
+
+@functools.lru_cache  # NumPy is slow to spell a dtype
+def _own_precision(dtype: Any) -> float:
+    return _PRECISIONS.get(str(dtype).lower().removesuffix("[pyarrow]"), 0)
 
 
 def device_dtype(rows: Rows) -> np.dtype:
