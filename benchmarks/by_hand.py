@@ -19,6 +19,7 @@ import jaxreg
 
 RIDGE = 1.0
 STEPS = 100
+FEW_STEPS, PREFIX_STEP_SIZE, PREFIX_RIDGE = 5, 0.004, 0.1
 BATCH = 250  # rows
 SHORT = 20  # times fewer rows and columns
 FIXED_LENGTH = dict(rtol=0, throw=False)
@@ -37,10 +38,10 @@ def solve_by_jaxreg(X, y, ridge):
     return jaxreg.least_squares(X, y, ridge=ridge).coef
 
 
-def step_by_hand(params, X, y, step_size):
+def step_by_hand(params, X, y, step_size, weights=1.0):
     def rss(params):
         intercept, coef = params
-        return ((y - intercept - X @ coef) ** 2).sum()
+        return (weights * (y - intercept - X @ coef) ** 2).sum()
 
     return jax.tree.map(lambda p, g: p - step_size * g, params, jax.grad(rss)(params))
 
@@ -152,6 +153,57 @@ def loops(settings):
         race(job, *fits, (X, y, float(step_size)), error, settings)
 
 
+def on_each_prefix(fit):
+    """For each of many problems, a fit to its first row, its first two rows, and so on."""
+
+    def fits(X, y, masks):
+        return jax.vmap(jax.vmap(fit, (None, None, 0)), (0, 0, None))(X, y, masks)
+
+    return fits
+
+
+def few_steps_by_hand(X, y, mask):
+    def step(_, params):
+        return step_by_hand(params, X, y, PREFIX_STEP_SIZE, mask)
+
+    start = (jnp.zeros((), X.dtype), jnp.zeros(X.shape[1], X.dtype))
+    return jax.lax.fori_loop(0, FEW_STEPS, step, start)[1]
+
+
+def few_steps_by_jaxreg(X, y, mask):
+    options = dict(step_size=PREFIX_STEP_SIZE, max_steps=FEW_STEPS, scale=False, weights=mask)
+    return jaxreg.gradient_descent(X, y, **options, **FIXED_LENGTH).coef
+
+
+def masked_solve_by_hand(X, y, mask):
+    A = jnp.column_stack([jnp.ones_like(y), X])
+    # The intercept has no penalty, but for what keeps the empty prefix from dividing by 0.
+    penalty = jnp.diag(jnp.full_like(A[0], PREFIX_RIDGE).at[0].set(1e-20))
+    return jnp.linalg.solve((A.T * mask) @ A + penalty, A.T @ (mask * y))[1:]
+
+
+def masked_solve_by_jaxreg(X, y, mask):
+    return jaxreg.least_squares(X, y, weights=mask, ridge=PREFIX_RIDGE).coef
+
+
+def prefixes(settings):
+    count, n, d = 2 if settings.short else 64, 40, 20
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(count, n, d))
+    y = np.einsum("bnd,bd->bn", X, rng.normal(size=(count, d))) + rng.normal(size=(count, n)) / 10
+    masks = np.tri(n + 1, n, -1)
+    header(f"Each prefix of {count} problems of {size_of((n, d))}", *COLUMNS)
+    for job, ours, by_hand, first_mask in [
+        (f"{FEW_STEPS} steps of GD", few_steps_by_jaxreg, few_steps_by_hand, 1),
+        (f"Ridge {PREFIX_RIDGE}", masked_solve_by_jaxreg, masked_solve_by_hand, 0),
+    ]:
+        arguments = [np.float32(a) for a in (X, y, masks[first_mask:])]
+        with jax.enable_x64(True):
+            truth = np.asarray(jax.jit(on_each_prefix(by_hand))(*map(np.float64, arguments)))
+        fits = on_each_prefix(ours), on_each_prefix(by_hand)
+        race(job, *fits, arguments, partial(distance, truth=truth), settings)
+
+
 def size_of(shape):
     return " × ".join(f"{side:,}" for side in shape)
 
@@ -170,3 +222,4 @@ if __name__ == "__main__":
     solve_by_hand(*activations(9, 3, targets=1), RIDGE)  # load LAPACK, so that neither pays
     solves(settings)
     loops(settings)
+    prefixes(settings)

@@ -21,30 +21,18 @@ from sklearn.linear_model import Ridge
 import jaxreg
 
 RIDGE = 1.0
-TURNS = 11
+TURNS = 5
 MAX_STEPS = 500  # or passes, in the race
 
 
-def beside_ridge():
-    X, y = gaussian(20_000, 5000)
+def beside_ridge(n, d):
+    X, y = gaussian(n, d)
     truth = Ridge(RIDGE, solver="cholesky").fit(np.float64(X), np.float64(y)).coef_
     data = jnp.asarray(X), jnp.asarray(y)
-
-    def one_step():
-        return jaxreg.gradient_descent(*data, step_size=1e-6, max_steps=1, rtol=0, throw=False)
-
-    gradient_of, start = jax.jit(jax.grad(jaxreg.rss)), jaxreg.Params(0.0, jnp.zeros(5000))
-    header("20,000 × 5,000", "Device", "First (s)", "Warm (s)", "Gradients")
-    steps = {
-        "`jit(grad(rss))`": lambda: gradient_of(start, *data),
-        "`gradient_descent`, one step of a given size": one_step,
-    }
-    for name, result, first, warm, ratio in in_turn(steps):
-        row(name, device_of(result), f"{first:.2g}", f"{warm:.2g}", f"{ratio:.1f}")
-
-    header("20,000 × 5,000, ridge 1", "Device", "First (s)", "Warm (s)", "jaxreg is", "Error")
+    header(f"{n:,} × {d:,}, ridge 1", "Device", "First (s)", "Warm (s)", "jaxreg is", "Error")
     fits = {
         "`conjugate_gradient`": lambda: jaxreg.conjugate_gradient(*data, ridge=RIDGE).coef,
+        "The same from NumPy": lambda: jaxreg.conjugate_gradient(X, y, ridge=RIDGE).coef,
         '`Ridge(solver="cholesky")`': by_sklearn(X, y, solver="cholesky"),
         '`Ridge(solver="sparse_cg", tol=1e-6)`': by_sklearn(X, y, solver="sparse_cg", tol=1e-6),
         '`Ridge(solver="sparse_cg")`': by_sklearn(X, y, solver="sparse_cg"),
@@ -145,6 +133,7 @@ if __name__ == "__main__":
     print()
     describe_machine("jax", "numpy", "scikit-learn")
     if "ridge" in parts:
-        beside_ridge()
+        beside_ridge(12_000, 3000)
+        beside_ridge(20_000, 5000)
     if "race" in parts:
         race()

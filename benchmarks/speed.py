@@ -83,6 +83,9 @@ def stochastic(X, y):
     one_epoch = SGDRegressor(max_iter=1, tol=None, average=True, random_state=0)
     contestants = {
         "`sgd`": lambda: np.hstack(jaxreg.sgd(X, y, key=key).params),
+        '`sgd`, `history="steps"`': lambda: np.hstack(
+            jaxreg.sgd(X, y, key=key, history="steps").params
+        ),
         "`SGDRegressor`": by_sklearn(SGDRegressor(random_state=0), X, y),
         "`SGDRegressor`, one averaged epoch": by_sklearn(one_epoch, X, y),
     }
@@ -157,6 +160,8 @@ def against_ridge_cv(dtype):
 def beside_peers():
     header("Job", *COLUMNS)
     tall = make_problem(1_000_000, 20)[:2]
+    closed_form("100 × 5", *make_problem(100, 5)[:2])
+    closed_form("200k × 50", *make_problem(200_000, 50)[:2])
     closed_form("1M × 20", *tall, everyone=True)
     closed_form("500k × 100", *make_problem(500_000, 100)[:2], everyone=True)
     closed_form("20k × 1,000", *make_problem(20_000, 1000)[:2])

@@ -28,13 +28,17 @@ print(sm.OLS(y, X).fit().summary())
 
 def error_of(fit, X, y):
     """Against NumPy's `lstsq`, relative to the largest parameter."""
-    truth = np.linalg.lstsq(np.c_[np.ones(len(y)), X], y)[0]
+    truth = np.linalg.lstsq(np.c_[np.ones(len(y)), X], np.float64(y))[0]
     return abs(np.hstack(fit.params) - truth).max() / abs(truth).max()
 
 
 def startups():
     table = jaxreg.datasets.load_startups()
     yield table["R&D Spend"], table["Profit"]
+
+
+def jax_arrays(n, d):
+    yield jax.device_put(jaxreg.datasets.make_problem(n, d)[:2])
 
 
 def forward_selection():
@@ -61,7 +65,7 @@ def in_this_process(job, name):
     problems, fit, seconds, errors = JOBS[job](), None, [], []
     while problem := next_problem(problems, fit):
         start = time.perf_counter()
-        fit = solver(*problem)
+        fit = jax.block_until_ready(solver(*problem))
         seconds.append(time.perf_counter() - start)
         errors.append(error_of(fit, *problem))
     print(json.dumps([seconds[0], sum(seconds), max(errors)]))
@@ -82,6 +86,8 @@ def whole_process(*command):
 
 JOBS = {
     "The startups table": startups,
+    "JAX arrays, 1,000 × 10": partial(jax_arrays, 1000, 10),
+    "JAX arrays, 100,000 × 20": partial(jax_arrays, 100_000, 20),
     "Forward selection over 40 columns": forward_selection,
     "60 groups of 20 to 1,059 rows": groups,
 }
@@ -91,6 +97,8 @@ def run():
     header("In a new process, on the CPU", "Call", "First fit (s)", "All fits (s)", "Error")
     solvers = (
         ["least_squares", "gradient_descent", "sgd"],
+        ["least_squares", "gradient_descent"],
+        ["least_squares"],
         ["least_squares"],
         ["gradient_descent", "sgd"],
     )
