@@ -9,7 +9,7 @@ numerics/                     NumPy or JAX, blocks of rows, factorisations, trac
 solution.py                   what comes back; stored solutions name this module
 """
 
-from jaxreg.engine.closed_form.chunks import fit_chunks
+from jaxreg.engine.chunks import fit_chunks
 from jaxreg.engine.closed_form.factor import Factor
 from jaxreg.engine.closed_form.rank import is_constant
 from jaxreg.engine.descent.robust import robust_scale

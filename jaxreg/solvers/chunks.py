@@ -1,6 +1,6 @@
 """Least squares in one pass over data that do not fit in memory."""
 
-from jaxreg.engine.closed_form.chunks import Chunks, fit_chunks
+from jaxreg.engine.chunks import Chunks, fit_chunks
 from jaxreg.engine.solution import Solution
 
 
