@@ -12,6 +12,7 @@ __all__ = [
     "Model",
     "Params",
     "RidgePath",
+    "RunningFit",
     "Solution",
     "Status",
     "anova",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
     from jaxreg.solvers import (
         History,
         RidgePath,
+        RunningFit,
         Solution,
         Status,
         conjugate_gradient,

@@ -8,11 +8,13 @@ from jaxreg.solvers.least_squares import least_squares
 from jaxreg.solvers.minimise import minimise
 from jaxreg.solvers.optax_descent import optax_descent
 from jaxreg.solvers.ridge_path import ridge_path
+from jaxreg.solvers.running_fit import RunningFit
 from jaxreg.solvers.sgd import sgd
 
 __all__ = [
     "History",
     "RidgePath",
+    "RunningFit",
     "Solution",
     "Status",
     "conjugate_gradient",

@@ -9,10 +9,7 @@ def least_squares_from_chunks(
 ) -> Solution:
     """`least_squares` on all the rows of an iterable of `(X, y)` or `(X, y, weights)`.
 
-    The RSS depends on the data only through the triangle R from the QR decomposition of
-    `[1, X, y]`, and two triangles merge into one. So only a triangle is kept between chunks.
-
-    It works in float64 and returns NumPy. It cannot go back to refine, so it is as accurate as QR.
+    It is a `RunningFit` in NumPy float64. It cannot go back to refine, so it is as accurate as QR.
     The columns of DataFrames are matched by name, and keep the order of the first chunk.
 
     >>> least_squares_from_chunks([([0, 1], [1, 3]), ([2], [5])]).coef.round(12)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxreg.engine.closed_form import rank
 from jaxreg.engine.closed_form.rank import MAX_NOISE_SHARE, arithmetic_noise, magnified
 from jaxreg.engine.closed_form.standardise import Correlations, Moments, moments_of
-from jaxreg.engine.closed_form.triangle import ACCURATE, triangle
+from jaxreg.engine.closed_form.triangle import triangle
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics import matrices
 from jaxreg.engine.numerics.backend import (
@@ -26,6 +26,7 @@ from jaxreg.engine.numerics.backend import (
 from jaxreg.engine.numerics.matrices import diagonal_matrix, invert_triangle, tall_triangle
 from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerColumn, PerVariable, Slopes
 
+ACCURATE = 2**10  # roundings for each column: 2e-13 for one in float64, and 1e-9 for 4,000
 MAX_UNDECIDED = 0.1  # directions, in all, between those that only the ridge holds and the others
 SHARPENINGS = 3  # each doubles the digits of a projector's eigenvalues
 

@@ -4,16 +4,20 @@ The RSS depends on the data only through R, and two triangles merge into one. Th
 shards and files larger than memory alike.
 """
 
+import functools
+
 import jax
 import numpy as np
 
-from jaxreg.engine.closed_form.rank import magnified
-from jaxreg.engine.numerics.backend import epsilon, namespace
+from jaxreg.engine.numerics.backend import epsilon, namespace, replace_if
 from jaxreg.engine.numerics.blocks import Rows, fold, weighted_columns
 from jaxreg.engine.numerics.matrices import cholesky, tall_triangle
 from jaxreg.engine.numerics.shapes import Matrix, PerVariable
 
-ACCURATE = 2**10  # roundings for each column: 2e-13 for one in float64, and 1e-9 for 4,000
+CHOLESKY_ROUNDINGS = (
+    2.0**13
+)  # that a solution may lose: at most 1e-3 in float32, and 2e-12 in float64
+PROBES = 4  # the chance that they show a tenth of the norm is under 1 in 1,000
 
 
 def triangle(rows: Rows, origin: PerVariable) -> Matrix:
@@ -31,17 +35,28 @@ def merge_triangles(a: Matrix, b: Matrix) -> Matrix:
     return tall_triangle(namespace(a).vstack([a, b]))
 
 
-def quick_triangle(rows: Rows, origin: PerVariable) -> Matrix:
-    """That of NumPy rows, by Cholesky wherever that is `ACCURATE`: it is ten times as fast."""
+def extend_triangle(R: Matrix, rows: Rows, origin: PerVariable) -> Matrix:
+    """With more rows. Many go by Cholesky if that is accurate, since it is far faster than QR.
+
+    Rounding the products of the columns, C, moves a solution by about `eps * |inverse(C)|`, on
+    columns of length 1. Products with a few random vectors measure that norm.
+    """
+    if len(rows.X) <= rows.width:
+        return merge_triangles(R, weighted_columns(rows, origin))
 
     def products(block: Rows) -> Matrix:
         columns = weighted_columns(block, origin)
         return columns.T @ columns
 
-    if len(rows.X) > rows.width:
-        gram = fold(products, rows)
-        (root, inverse), squares = cholesky(gram), gram.diagonal()
-        no_underflow = squares.min() > np.finfo(gram.dtype).tiny / epsilon(gram)
-        if no_underflow and magnified(squares, inverse) <= ACCURATE * len(gram):
-            return root
-    return triangle(rows, origin)
+    gram = R.T @ R + fold(products, rows)
+    (root, inverse_root), squares = cholesky(gram), gram.diagonal()
+    lengths, probes = squares[:, None] ** 0.5, _probes(len(gram)).astype(gram.dtype)
+    solved = lengths * (inverse_root @ (inverse_root.T @ (lengths * probes)))
+    no_underflow = squares.min() > np.finfo(gram.dtype).tiny / epsilon(gram)
+    is_accurate = no_underflow & ((solved * solved).sum() <= PROBES * CHOLESKY_ROUNDINGS**2)
+    return replace_if(~is_accurate, lambda: merge_triangles(R, triangle(rows, origin)), root)
+
+
+@functools.lru_cache
+def _probes(size: int) -> Matrix:
+    return np.random.default_rng(0).standard_normal((size, PROBES))

@@ -30,6 +30,27 @@ NOT_FINITE = (
 )
 
 
+class Place(NamedTuple):
+    """Where a call computes, and in what precision."""
+
+    dtype: np.dtype
+    on_host: bool  # NumPy in, and NumPy out
+
+    def jit(self, function: Callable[..., T]) -> Callable[..., T]:
+        """`function` under `jax.jit`, where the data live and in their precision."""
+        program = partial(_on_any_mesh, function)
+        return tracing.for_numpy_input()(program) if self.on_host else program
+
+    def cast(self, value: Any) -> Array:
+        dtype, is_jax = self.dtype, isinstance(value, jax.Array)
+        if self.on_host and isinstance(value, np.ndarray) and value.size > LARGE_BLOCK:
+            return value if value.dtype == dtype else aligned_difference(value, np.float64(0))
+        if self.on_host or not is_jax:
+            return np.asarray(jax.device_get(value) if is_jax else value, dtype)
+        ready = value.dtype == dtype and not value.weak_type
+        return value if ready else tracing.on_array(jax.lax.convert_element_type, value, dtype)
+
+
 class Call(NamedTuple):
     """One call of a solver: its data, where to compute on them, and the way back to the caller."""
 
@@ -37,12 +58,14 @@ class Call(NamedTuple):
     given: Rows
     origin: tuple[Array, Array] | None  # of X and of y, if narrowing them needed one
     valid: Flag  # false if traced weights are out of range
-    on_host: bool  # NumPy in, and NumPy out
+    place: Place
+
+    @property
+    def on_host(self) -> bool:
+        return self.place.on_host
 
     def jit(self, function: Callable[..., T]) -> Callable[..., T]:
-        """`function` under `jax.jit`, where the data live and in their precision."""
-        program = partial(_on_any_mesh, function)
-        return tracing.for_numpy_input()(program) if self.on_host else program
+        return self.place.jit(function)
 
     def jit_unless_numpy(self, function: Callable[..., T]) -> Callable[..., T]:
         """Like `jit`, for a function of `data` that NumPy can run as it stands.
@@ -64,15 +87,13 @@ class Call(NamedTuple):
 
     def cast(self, tree: T) -> T:
         """Put the floats of a pytree of options in the working precision."""
-        cast = partial(_cast, dtype=self.data.precision.dtype, on_host=self.on_host)
-        return jax.tree.map(lambda leaf: cast(leaf) if is_float(leaf) else leaf, tree)
+        return jax.tree.map(lambda leaf: self.place.cast(leaf) if is_float(leaf) else leaf, tree)
 
     def start(self, init: Params | None) -> Params | None:
         """The user's starting point, as parameters for `data`."""
         if init is None:
             return None
-        cast = partial(_cast, dtype=self.data.precision.dtype, on_host=self.on_host)
-        return self._shift(Params(*map(cast, checks.as_init(init, self.given))), sign=-1)
+        return self._shift(Params(*map(self.place.cast, checks.as_init(init, self.given))), sign=-1)
 
     def as_given(self, params: Params) -> Params:
         """Parameters for `data`, as ones for the arrays that the user gave."""
@@ -92,7 +113,7 @@ class Call(NamedTuple):
             solution = solution._replace(history=history._replace(params=path))
 
         if is_traced(solution.status):
-            return _nan_if_failed(solution, self.valid, (self.data.ridge, options), bool(throw))
+            return nan_if_failed(solution, self.valid, (self.data.ridge, options), bool(throw))
         if throw and (status := status_of(solution)) != Status.CONVERGED:
             checks.name_non_finite(self.given)
             if status == Status.NON_FINITE:
@@ -131,9 +152,9 @@ def prepare(
     if not any_size:
         checks.check_size(*given.X.shape)
     transformed = tracing.under_transform()
-    on_host = not (transformed or isinstance(given.X, jax.Array) or isinstance(given.y, jax.Array))
-    dtype = np.dtype(np.float64) if on_host else precision.device_dtype(given)
-    cast = partial(_cast, dtype=dtype, on_host=on_host)
+    on_device = [a for a in given[:2] if isinstance(a, jax.Array)]
+    place = place_for(on_device, transformed)
+    dtype, cast = place.dtype, place.cast
 
     ridge, valid, weights = cast(checks.as_number("ridge", ridge)), True, given.weights
     if weights is not None:
@@ -153,7 +174,7 @@ def prepare(
         precision=precision.column_precision(column_dtypes(X), given.X.shape[1], dtype),
         transformed=transformed,
     )
-    return Call(data, given, origin, valid, on_host)
+    return Call(data, given, origin, valid, place)
 
 
 def status_of(solution: Solution) -> Status:
@@ -169,13 +190,10 @@ def _shows_nan(result: Any) -> bool:
     return any(np.isnan(leaf).any() for leaf in map(np.asarray, small))
 
 
-def _cast(value: Any, dtype: np.dtype, on_host: bool) -> Array:
-    if on_host and isinstance(value, np.ndarray) and value.size > LARGE_BLOCK:
-        return value if value.dtype == dtype else aligned_difference(value, np.float64(0))
-    if on_host or not isinstance(value, jax.Array):
-        return np.asarray(jax.device_get(value) if isinstance(value, jax.Array) else value, dtype)
-    ready = value.dtype == dtype and not value.weak_type
-    return value if ready else tracing.on_array(jax.lax.convert_element_type, value, dtype)
+def place_for(on_device: list[Any], transformed: bool) -> Place:
+    if on_device or transformed:
+        return Place(precision.device_dtype(on_device), on_host=False)
+    return Place(np.dtype(np.float64), on_host=True)
 
 
 @compiled
@@ -194,7 +212,7 @@ def _on_any_mesh(function: Callable[..., T], *args: Any) -> T:
 
 
 @compiled
-def _nan_if_failed(solution: Solution, valid: Flag, options: Any, throw: bool) -> Solution:
+def nan_if_failed(solution: Solution, valid: Flag, options: Any, throw: bool) -> Solution:
     """Nothing can raise under a transform, so a failed fit and its derivatives turn NaN."""
     for option in filter(is_float, jax.tree.leaves(options)):
         valid &= ~jnp.isnan(option).any()

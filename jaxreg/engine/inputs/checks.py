@@ -30,6 +30,7 @@ _RANGES: dict[str, tuple[Callable[[Any], Any], str]] = {
     "weights": _NON_NEGATIVE,
     "ridge": _NON_NEGATIVE,
     "ridges": _NON_NEGATIVE,
+    "decay": _NON_NEGATIVE,
     "atol": _NON_NEGATIVE,
     "rtol": _NON_NEGATIVE,
     "burn_in": _NON_NEGATIVE,
@@ -41,22 +42,30 @@ _RANGES: dict[str, tuple[Callable[[Any], Any], str]] = {
 def as_rows(X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Rows:
     """The data as arrays of matching shapes, with `X` in columns."""
     check_indexes(X=X, y=y, weights=weights)
-    X, y = as_array("X", X), as_array("y", y)
-    for name, array in (("X", X), ("y", y)):
-        if not all(isinstance(side, int) for side in array.shape):
-            raise JaxregError(
-                f"{name} has the symbolic shape {array.shape}, and a fit needs fixed sizes; "
-                "export it for the most rows, and give any spare ones a weight of 0"
-            )
-        if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-            raise JaxregError(f"{name} has shape {array.shape}; it must be (n,) or (n, columns)")
+    X, y = as_columns(as_array("X", X)), as_array("y", y)
+    _check_shape("y", y)
     if len(X) != len(y):
         raise JaxregError(f"X has {len(X)} rows but y has {len(y)}")
     if weights is not None:
         weights = as_array("weights", weights)
         if weights.shape != (len(X),):
             raise JaxregError(f"weights has shape {weights.shape}; it must be ({len(X)},)")
-    return Rows(on_array(_as_column, X) if X.ndim == 1 else X, y, weights)
+    return Rows(X, y, weights)
+
+
+def as_columns(X: Array) -> Array:
+    _check_shape("X", X)
+    return on_array(_as_column, X) if X.ndim == 1 else X
+
+
+def _check_shape(name: str, array: Array) -> None:
+    if not all(isinstance(side, int) for side in array.shape):
+        raise JaxregError(
+            f"{name} has the symbolic shape {array.shape}, and a fit needs fixed sizes; "
+            "export it for the most rows, and give any spare ones a weight of 0"
+        )
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise JaxregError(f"{name} has shape {array.shape}; it must be (n,) or (n, columns)")
 
 
 def _as_column(x: Array) -> Array:

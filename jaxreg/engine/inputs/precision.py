@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxreg.arrays import Array
 from jaxreg.engine.numerics.backend import namespace
-from jaxreg.engine.numerics.blocks import Rows
 from jaxreg.engine.numerics.tracing import compiled, is_traced, on_array
 
 LOW_BITS = 2**11 - 1  # an integer without these fits in a float of its own width
@@ -35,9 +34,14 @@ def _own_precision(dtype: Any) -> float:
     return _PRECISIONS.get(str(dtype).lower().removesuffix("[pyarrow]"), 0)
 
 
-def device_dtype(rows: Rows) -> np.dtype:
-    """The dtype of the JAX floats given, or JAX's default. Nothing factors half precision."""
-    arrays = [a for a in (rows.X, rows.y) if isinstance(a, jax.Array)]
+def as_given(dtypes: Sequence[Any], values: Array, d: int) -> np.ndarray:
+    """Like `column_precision`, before any cast. Integers are exact."""
+    joined = _own_precision(values.dtype) or np.finfo(float).eps * (values.dtype.kind == "f")
+    return np.maximum([_own_precision(dtype) for dtype in dtypes], np.full(d, joined))
+
+
+def device_dtype(arrays: Sequence[Array]) -> np.dtype:
+    """The dtype of the floats among them, or JAX's default. Nothing factors half precision."""
     floats = [a.dtype for a in arrays if jnp.issubdtype(a.dtype, jnp.floating)]
     candidates = [np.dtype(np.float32), *(floats or [jnp.result_type(float)])]
     return max(candidates, key=lambda dtype: dtype.itemsize)
@@ -47,6 +51,16 @@ def loses_digits(values: Array, dtype: np.dtype) -> bool:
     if values.dtype.kind in "iu":
         return values.dtype.itemsize >= dtype.itemsize
     return values.dtype.kind == "f" and values.dtype.itemsize > dtype.itemsize
+
+
+def split(values: Array, dtype: np.dtype) -> tuple[Array, Array | None]:
+    """`values` in `dtype`, and the low digits that the cast loses; None if it can lose none."""
+    return on_array(_split, values, dtype) if loses_digits(values, dtype) else (values, None)
+
+
+def _split(values: Array, dtype: np.dtype) -> tuple[Array, Array]:
+    high = values.astype(dtype)
+    return high, measured_from(high.astype(_widest_float(values)), values).astype(dtype)
 
 
 def narrowed(values: Array, weights: Array | None, dtype: np.dtype) -> tuple[Array, Any]:
