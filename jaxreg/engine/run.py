@@ -25,7 +25,7 @@ from jaxreg.loss import Loss, Params, rss
 if TYPE_CHECKING:
     from jaxreg.solvers.minimise import Loop
 
-SAMPLINGS = ("reshuffle", "once", "replacement")
+SAMPLINGS = ("reshuffle", "once", "replacement", "in_order")
 
 
 class Failure(NamedTuple):

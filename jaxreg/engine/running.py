@@ -150,7 +150,7 @@ def merge(summary: S, other: S) -> S:
     first, second = ((s.n_features, s.n_targets, s.intercept) for s in (summary, other))
     if first != second:
         raise JaxregError(
-            f"fits with different (n_features, n_targets, intercept) cannot merge: {first}, {second}"
+            f"(n_features, n_targets, intercept) must agree to merge, but are {first} and {second}"
         )
     place = _place([summary, other])
     return _run(place, _merge, *jax.tree.map(place.cast, (summary, other)))

@@ -44,7 +44,7 @@ def sgd(
     X: ArrayLike,
     y: ArrayLike,
     *,
-    key: Array,
+    key: Array | None = None,
     step_size: Scalar | Schedule | None = None,
     batch_size: int | None = None,
     sampling: str = "reshuffle",
@@ -64,9 +64,10 @@ def sgd(
     """Minimise `loss + ridge * |coef|**2` by steps along the gradient of one batch at a time.
 
     `step_size` is a number, or a function of the step count; it multiplies the gradient summed
-    over the batch. `sampling` is "reshuffle" (each pass), "once" or "replacement". The answer is
-    the `average` of the iterates, less the first `burn_in`. After each pass the run stops if the
-    whole data set shows the RSS to be within a fraction `rtol` of its minimum.
+    over the batch. `sampling` is "reshuffle" (each pass), "once", "replacement", or "in_order",
+    which alone needs no `key`. The answer is the `average` of the iterates, less the first
+    `burn_in`. After each pass the run stops if the whole data set shows the RSS to be within a
+    fraction `rtol` of its minimum.
 
     >>> sgd([0, 1, 2], [1, 3, 5], key=jax.random.key(0)).coef.round(3)
     array([2.])

@@ -131,6 +131,20 @@ def visits(n, sampling, passes):
     return run.history.params.intercept[1:].reshape(passes, n).tolist()
 
 
+@pytest.mark.parametrize("given", [np.asarray, slow(jnp.asarray)])
+def test_in_order_takes_the_rows_as_given_and_needs_no_key(given):
+    X, y, _ = tame(23)
+    A, theta = np.c_[np.ones(23), X], np.zeros(4)
+    for start in [*range(0, 23, 5)] * 2:
+        rows = np.s_[start : start + 5]
+        theta -= 1e-3 * 2 * (A[rows] @ theta - y[rows]) @ A[rows]
+    options = dict(step_size=1e-3, batch_size=5, max_passes=2, average=False, scale=False)
+    run = jaxreg.sgd(given(X), y, sampling="in_order", rtol=0, throw=False, **options)
+    np.testing.assert_allclose(flat(run), theta, rtol=1e-5)
+    with pytest.raises(JaxregError, match="need key"):
+        jaxreg.sgd(X, y)
+
+
 @pytest.mark.parametrize(
     ("sampling", "whole", "repeats"),
     [("reshuffle", True, False), slow("once", True, True), slow("replacement", False, False)],

@@ -32,7 +32,7 @@ class FullBatch(NamedTuple):
 
 
 class Minibatches(NamedTuple):
-    key: Array
+    key: Array | None  # None if the rows go in order
     sampling: str
     n: Any  # these three are traced if the rows are padded, so that they compile nothing
     size: Any
@@ -45,13 +45,9 @@ class Minibatches(NamedTuple):
 
     def sweep(self, step: Step[T], carry: T, rows: Rows, passes: Array) -> tuple[T, Any]:
         """Scan `step` over the batches of one pass. Rows left over make a last, smaller batch."""
-        key = self.key if self.sampling == "once" else jax.random.fold_in(self.key, passes)
         if self.room is not None:
-            return self._sweep_padded(step, carry, rows, key, self.room), None
-        if self.sampling == "replacement":
-            order = jax.random.randint(key, (self.per_pass * self.size,), 0, self.n, np.int32)
-        else:
-            order = shuffle(key, self.n, room=self.n)
+            return self._sweep_padded(step, carry, rows, passes, self.room), None
+        order = self._order(passes, rows=self.n, draws=self.per_pass * self.size)
 
         def step_on(carry: T, index: Array) -> tuple[T, Any]:
             return step(carry, rows.take(index), len(index) / self.n)
@@ -63,13 +59,19 @@ class Minibatches(NamedTuple):
         carry, last = step_on(carry, order[whole:])
         return carry, jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), records, last)
 
-    def _sweep_padded(self, step: Step[T], carry: T, rows: Rows, key: Array, room: int) -> T:
-        """The same steps, on batches that are filled up with rows of weight 0."""
+    def _order(self, passes: Array, *, rows: int, draws: int) -> Array:
+        """The rows of one pass. There are `draws` of them if they are drawn with replacement."""
+        if self.key is None:
+            return jnp.arange(rows, dtype=np.int32)
+        key = self.key if self.sampling == "once" else jax.random.fold_in(self.key, passes)
         if self.sampling == "replacement":
-            order = jax.random.randint(key, (len(rows.X) + room,), 0, self.n, np.int32)
-            length = self.per_pass * self.size
-        else:
-            order, length = jnp.pad(shuffle(key, self.n, room=len(rows.X)), (0, room)), self.n
+            return jax.random.randint(key, (draws,), 0, self.n, np.int32)
+        return shuffle(key, self.n, room=rows)
+
+    def _sweep_padded(self, step: Step[T], carry: T, rows: Rows, passes: Array, room: int) -> T:
+        """The same steps, on batches that are filled up with rows of weight 0."""
+        order = jnp.pad(self._order(passes, rows=len(rows.X), draws=len(rows.X) + room), (0, room))
+        length = self.per_pass * self.size if self.sampling == "replacement" else self.n
 
         def step_on(number: Array, carry: T) -> T:
             first = number * self.size
@@ -85,7 +87,7 @@ Batches: TypeAlias = FullBatch | Minibatches
 
 
 def minibatches(n: int, *, size: int, key: Any, sampling: str, padded: bool) -> Minibatches:
-    key = as_key(key)
+    key = None if sampling == "in_order" else as_key(key)
     size = min(as_count("batch_size", size, least=1), n)
     per_pass = math.ceil(n / size)
     if not padded:
