@@ -31,7 +31,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self,
         solver: str = "least_squares",
         *,
-        ridge: float = 0.0,
+        ridge: ArrayLike = 0.0,
         fit_intercept: bool = True,
         solver_options: dict[str, Any] | None = None,
         random_state: Any = 0,
@@ -66,7 +66,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         parameters = {"ridge": (self.ridge, 0.0), "intercept": (self.fit_intercept, True)}
         for name, (own, default) in parameters.items():
             used = options.setdefault(name, own)
-            if own != default and own != used:
+            if not (np.array_equal(own, default) or np.array_equal(own, used)):
                 raise JaxregError(f"{name} is set both as a parameter and in solver_options")
         return options
 

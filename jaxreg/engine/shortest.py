@@ -27,7 +27,8 @@ from jaxreg.loss import Params
 def shortest_in_own_units(solution: Solution, call: Call) -> Solution:
     """For a run from zero on `rss`. With more rows than columns, or a ridge, it changes nothing."""
     data = call.data
-    if not has_a_short_side(data) or (data.rows.weights is None and not data.is_wide):
+    may_have_few_rows = data.is_wide or data.rows.weights is not None
+    if not (may_have_few_rows and data.has_one_ridge and has_a_short_side(data)):
         return solution
     if not (is_traced(solution.rank) or is_traced(data.ridge)):
         rank, ridge = jax.device_get((solution.rank, data.ridge))

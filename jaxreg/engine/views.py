@@ -25,7 +25,7 @@ from jaxreg.loss import Params, rss
 
 
 def accurate_factor(
-    rows: Rows, *, ridge: float, intercept: bool
+    rows: Rows, *, ridge: ArrayLike, intercept: bool
 ) -> tuple[Factor, Callable[[], Solution] | None]:
     """A factor that is good for standard errors and, for tall data, the closed form by it."""
     X, y, weights = rows
@@ -64,7 +64,7 @@ class Descended(NamedTuple):
 
 
 def as_descended(
-    X: ArrayLike, rows: Rows, *, ridge: float, intercept: bool, scale: bool, rank: int
+    X: ArrayLike, rows: Rows, *, ridge: ArrayLike, intercept: bool, scale: bool, rank: int
 ) -> Descended:
     """`X` is that of `rows` with its dtypes, and `rank` is the closed form's."""
     call = prepare(
@@ -73,7 +73,7 @@ def as_descended(
     data, d = call.data, rows.X.shape[1]
     problem = set_up(call, loss=rss, scale=scale, shortest=scale)
     seen = to_numpy(call.jit(_differentiate)(problem))
-    if scale and data.has_few_rows and rank < d + intercept and has_a_short_side(data):
+    if scale and data.goes_by_rows and rank < d + intercept and has_a_short_side(data):
         with np.errstate(all="ignore"):  # as the descents report their coefficients
             shortened = shorten(Params(seen.to_params[0], seen.to_params[1:]), 0, data)
         seen = seen._replace(to_params=np.vstack(shortened))

@@ -1,11 +1,12 @@
 """Least squares in one pass over data that do not fit in memory."""
 
+from jaxreg.arrays import ArrayLike
 from jaxreg.engine.chunks import Chunks, fit_chunks
 from jaxreg.engine.solution import Solution
 
 
 def least_squares_from_chunks(
-    chunks: Chunks, *, ridge: float = 0.0, intercept: bool = True, throw: bool = True
+    chunks: Chunks, *, ridge: ArrayLike = 0.0, intercept: bool = True, throw: bool = True
 ) -> Solution:
     """`least_squares` on all the rows of an iterable of `(X, y)` or `(X, y, weights)`.
 

@@ -57,7 +57,7 @@ def conjugate_gradient(
     loss: Loss = rss,
     history: HistoryOption = False,
     weights: ArrayLike | None = None,
-    ridge: Scalar = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:

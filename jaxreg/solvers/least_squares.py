@@ -3,11 +3,12 @@
 Each function here does so in four steps, for data of its own shape.
 """
 
-from jaxreg.arrays import ArrayLike, Scalar
+from jaxreg.arrays import ArrayLike
 from jaxreg.engine.closed_form import wide
 from jaxreg.engine.closed_form.centred import centre
 from jaxreg.engine.closed_form.factor import factorise
 from jaxreg.engine.closed_form.refine import refine, solve
+from jaxreg.engine.closed_form.ridges import with_one_ridge
 from jaxreg.engine.closed_form.standardise import standardise
 from jaxreg.engine.derivatives import optimum as tall_derivatives
 from jaxreg.engine.derivatives import wide as wide_derivatives
@@ -21,11 +22,13 @@ def least_squares(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
-    ridge: Scalar = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
     """Minimise `rss + ridge * |coef|**2` by setting its gradient to zero.
+
+    `ridge` is one number, or one for each column.
 
     If many solutions fit equally well, `rank` shows it. With no more rows than columns, the answer
     is then the one with the shortest `coef`; with more, the shortest on standardised columns.
@@ -42,7 +45,7 @@ def least_squares(
 
 def closed_form(data: Data) -> Solution:
     """Solve for whichever are fewer: the columns' slopes, or one number for each row."""
-    fit = by_rows(data) if data.is_wide else by_columns(data)
+    fit = with_one_ridge(by_rows, data, otherwise=by_columns) if data.is_wide else by_columns(data)
     return as_solution(fit, data.rows.y.ndim)
 
 

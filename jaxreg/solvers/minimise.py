@@ -105,7 +105,7 @@ def minimise(
     loss: Loss = rss,
     history: HistoryOption = False,
     weights: ArrayLike | None = None,
-    ridge: Scalar = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     throw: bool = True,
     shortest: bool = False,

@@ -59,7 +59,7 @@ def optax_descent(
     loss: Loss = rss,
     history: HistoryOption = False,
     weights: ArrayLike | None = None,
-    ridge: Scalar = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxreg.arrays import ArrayLike
 from jaxreg.engine import Rows
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params, rss
@@ -27,7 +28,7 @@ def compare(
     *,
     formula: str | None = None,
     weights: str | pd.Series | None = None,
-    ridge: float = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
@@ -79,8 +80,8 @@ def _timed(solver: str, rows: Rows, **options: Any) -> tuple[Solution, float]:
     return solve(solver, rows, **options), time.perf_counter() - start
 
 
-def excess_rss(solution: Solution, best: Solution, rows: Rows, ridge: float = 0.0) -> float:
+def excess_rss(solution: Solution, best: Solution, rows: Rows, ridge: ArrayLike = 0.0) -> float:
     """How far the objective is above its minimum, without subtracting two nearly equal sums."""
     level, slopes = solution.intercept - best.intercept, solution.coef - best.coef
     gap = rss(Params(level, slopes), rows.X, np.zeros_like(rows.y), rows.weights)
-    return float(gap + ridge * slopes @ slopes)
+    return float(gap + np.asarray(ridge) * slopes @ slopes)

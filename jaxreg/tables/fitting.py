@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxreg.arrays import ArrayLike
 from jaxreg.engine import (
     Factor,
     Rows,
@@ -50,7 +51,7 @@ def fit(
     formula: str | None = None,
     solver: str = "least_squares",
     weights: str | pd.Series | None = None,
-    ridge: float = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     errors: str = "classical",
     cluster: str | pd.Series | None = None,
@@ -91,7 +92,7 @@ def fit(
         solution=solution,
         factor=factor,
         n_rows=matrix.design.tally.n_rows,
-        ridge=ridge,
+        ridge=float(np.max(ridge)),
         errors=errors,
         precision=column_precision(matrix.dtypes, len(matrix.dtypes), np.dtype(float)),
         loaded=matrix.rows,
@@ -156,7 +157,7 @@ def solve(solver: str, rows: Rows, **options: Any) -> Solution:
 
 
 def _solve_and_factor(
-    solver: str, rows: Rows, ridge: float, intercept: bool, options: dict[str, Any]
+    solver: str, rows: Rows, ridge: ArrayLike, intercept: bool, options: dict[str, Any]
 ) -> tuple[Solution, Factor]:
     """Standard errors need an accurate factor, and the closed form shares it."""
     if solver != "least_squares":

@@ -22,7 +22,7 @@ class Inference:
     solution: Solution
     factor: Factor
     n_rows: int
-    ridge: float
+    ridge: float  # the largest, if each term has its own
     errors: str
     precision: np.ndarray  # the machine epsilon that each column of `[X, y]` came with
     loaded: Rows | None  # None if the file was streamed

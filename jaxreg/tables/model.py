@@ -161,7 +161,8 @@ class Model:
             raise JaxregError(f"interval must be 'confidence' or 'prediction', not {interval!r}")
         X, inference = self._new_rows.encode(new_rows, form), self._inference
         line = (self.intercept + X @ self.solution.coef).rename(self.target)
-        if inference.is_tall and not inference.ridge:  # else the chosen solution is the model
+        # With few rows, or a ridge on every term, the chosen solution is the model.
+        if inference.is_tall and not inference.factor.moments.has_ridge:
             line = line.where(inference.whiten.is_determined(X.to_numpy()))
         if interval is None:
             return line

@@ -43,10 +43,8 @@ def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
 def notes_on_the_figures(inference: Inference, f_test: FTest, terms: pd.Index) -> Iterator[str]:
     yield from _on_undetermined_terms(inference, terms)
     if inference.ridge:
-        yield (
-            f"Ridge {inference.ridge:g} biases the coefficients, so classical inference does not "
-            "apply."
-        )
+        size = f"{'up to ' * np.ndim(inference.factor.moments.ridge_std)}{inference.ridge:g}"
+        yield f"Ridge {size} biases the coefficients, so classical inference does not apply."
     elif np.isnan(inference.degrees_of_freedom):
         yield "No degrees of freedom are left to estimate errors from."
     elif inference.loaded is not None and (count := inference.alone.sum()):
@@ -93,7 +91,7 @@ def _on_undetermined_terms(inference: Inference, terms: pd.Index) -> Iterator[st
             f"Collinear, so given no standard error: {listed(collinear)}. Nor have they a VIF. "
             f"The solution is not unique; this one is the shortest {units}."
         )
-    if (constant or collinear) and not inference.ridge:
+    if (constant or collinear) and not inference.factor.moments.has_ridge:
         if inference.has_intercept and not inference.whiten.intercept_is_determined:
             yield "The intercept can trade against those, so it has no standard error either."
         if inference.is_tall:

@@ -31,7 +31,7 @@ def analyse(
     y: ArrayLike,
     *,
     weights: ArrayLike | None = None,
-    ridge: float = 0.0,
+    ridge: ArrayLike = 0.0,
     intercept: bool = True,
     scale: bool = True,
 ) -> "Quadratic":

@@ -9,6 +9,7 @@ import numpy as np
 import optax
 import pytest
 
+import jaxreg
 from jaxreg import JaxregError, Params, Status, gradient_descent, minimise, optax_descent
 from tests.marks import slow
 from tests.oracles import by_length, case_arrays, exact_fit, flat, sgd, startups, tame

@@ -84,7 +84,7 @@ def inverse_row_lengths(diagonal: PerColumn) -> PerColumn:
 
 
 def factorise_by_qr(data: Data, origin: PerVariable, *, shortest: bool = True) -> Factor:
-    R, few_rows = triangle(data.rows, origin), shortest and data.has_few_rows
+    R, few_rows = triangle(data.rows, origin), shortest and data.goes_by_rows
     return factor_of_triangle(R, data, origin=origin, count=data.rows.count(), few_rows=few_rows)
 
 
@@ -93,7 +93,7 @@ def factor_of_triangle(
 ) -> Factor:
     """R stands for `count` rows with weight, and the rows of `data` are not read.
 
-    `few_rows` is as `Data.has_few_rows` gives it: True or False if the shapes settle it, so that
+    `few_rows` is as `Data.goes_by_rows` gives it: True or False if the shapes settle it, so that
     nothing is compiled for the other case, and otherwise an array.
     """
     # The first row of R holds the means, and the others the centred data.

@@ -223,7 +223,7 @@ def _doubled_step(rows: Rows, factor: Factor, ridge: Number, fit: Fit) -> tuple[
     # The sums are small near the optimum, so they can be rounded now.
     totals, _ = fold(sums, rows, doubled.add)
     by_one, by_column, by_residual = totals[0], totals[1:-1], totals[-1]
-    inverse_scale, ridge = units.x_inverse_scale[:, None], ridge / w_unit
+    inverse_scale, ridge = units.x_inverse_scale[:, None], ridge[..., None] / w_unit
     negative_gradient = by_column - to_the_mean[:, None] * by_one - ridge * coef
     step = factor.solve(inverse_scale * negative_gradient) * (w_unit / moments.total)
     change, step_at_mean = (

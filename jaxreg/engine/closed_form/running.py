@@ -161,7 +161,7 @@ def factor_and_fit(summary: Summary, ridge: Number) -> tuple[Factor, Fit]:
     data = Data(Rows(None, None, None), ridge, summary.intercept, precision)
     # A column that came with more digits kept them, so its offset is no sign of rounding.
     origin = xp.where(summary.precision < eps, ORIGIN_ROUNDINGS * eps, 1) * summary.origin
-    few_rows = bool(count <= d) if xp is np else count <= d
+    few_rows = data.has_one_ridge and (bool(count <= d) if xp is np else count <= d)
     factor = factor_of_triangle(R, data, origin=origin, count=count, few_rows=few_rows)
     offset = float(summary.intercept) * R[0, 1:] * reciprocal(R[0, 0])
     mean, remainder = two_sum(summary.origin, offset)

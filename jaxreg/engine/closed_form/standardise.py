@@ -65,7 +65,7 @@ class Moments(NamedTuple):
     mean_remainder: PerVariable  # what rounding took from `mean`
     std: PerVariable
     inverse_scale: PerVariable  # 0 for a constant column of X
-    ridge_std: Number  # sqrt(ridge / total)
+    ridge_std: Any  # sqrt(ridge / total): () or (d,)
     rounding: PerColumn  # how far rounding the data may have moved a value, in the column's units
     has_intercept: Number  # 1 or 0; with no weight at all there is none
 
@@ -95,6 +95,11 @@ class Moments(NamedTuple):
         return self.largest_offset > LARGE_OFFSET
 
     @property
+    def has_ridge(self) -> shapes.Flag:
+        """On every column."""
+        return (self.ridge_std > 0).all()
+
+    @property
     def penalty(self) -> PerColumn:
         """The ridge adds `|penalty * slopes|**2` to the standardised problem."""
         return self.ridge_std * self.x_inverse_scale
@@ -115,7 +120,7 @@ def moments_of(
     total = xp.where(has_weight, total, 1)
     ridge_std = xp.sqrt(data.ridge / total)
 
-    scale = xp.hypot(std, xp.where(in_x, ridge_std, 0))
+    scale = xp.hypot(std, _for_x(ridge_std, d, like=std))
     scale = xp.where(xp.isinf(scale), np.nan, scale)  # to be reported, and not taken as constant
     if_constant = xp.where(in_x, np.inf, xp.where(mean == 0, 1, abs(mean)))
     return Moments(
@@ -128,6 +133,12 @@ def moments_of(
         rounding=(precision * xp.hypot(mean, std))[:d],
         has_intercept=(has_weight & data.intercept).astype(mean.dtype),
     )
+
+
+def _for_x(values: Any, d: int, like: PerVariable) -> PerVariable:
+    """One value or `d`, for the columns of X, and 0 for those of y."""
+    xp = namespace(like)
+    return xp.concat([values + xp.zeros(d, like.dtype), xp.zeros(len(like) - d, like.dtype)])
 
 
 def first_origin(data: Data) -> PerVariable:
@@ -158,7 +169,7 @@ def standardise(data: Data) -> Correlations:
     mean_rounding = (info.eps * mean) ** 2
     if_constant = info.eps * square / mean_rounding  # its variance must be sure to be under that
     amplification = xp.where(inverse > 0, square * inverse * inverse, if_constant)
-    squared_scale = variance + mean_rounding + moments.ridge_std**2 * (np.arange(len(mean)) < d)
+    squared_scale = variance + mean_rounding + _for_x(moments.ridge_std, d, like=mean) ** 2
     in_range = ((squared_scale > info.tiny / info.eps) | (total == 0)) & (squared_scale < np.inf)
     gram_error = info.eps * xp.where(in_range, amplification, np.inf).max().clip(min=1)
     return Correlations(moments, matrix, gram_error)

@@ -68,9 +68,15 @@ def differentiable(problem: Problem) -> Problem:
     X = rows.X if problem.x_is_centred else rows.X - units.x_mean
     x_mean, x_variance = changes(X, units.x_inverse_scale)
     y_mean, y_variance = changes(rows.y - units.y_mean, 1 / units.y_scale)
-    x_variance = jnp.where(problem.on_one_scale, x_variance.mean(), x_variance)
-    of_ridge = derivative_only(problem.data.ridge * reciprocal(weights.sum()))
-    x_variance += of_ridge * units.x_inverse_scale * units.x_inverse_scale
+    ridge, inverse_scale = problem.data.ridge, units.x_inverse_scale
+    if not problem.data.has_one_ridge:  # then one scale means one in units of each ridge's root
+        growth = derivative_only(ridge) * reciprocal(without_derivatives(ridge))
+        shares = (moments.x_std * inverse_scale) ** 2
+        pooled = (x_variance - growth * shares).mean() + growth * shares.mean()
+    else:
+        pooled = x_variance.mean()
+    x_variance = jnp.where(problem.on_one_scale, pooled, x_variance)
+    x_variance += derivative_only(ridge * reciprocal(weights.sum())) * inverse_scale * inverse_scale
     moments = moments._replace(
         mean_remainder=moments.mean_remainder + jnp.concat([x_mean, y_mean]),
         inverse_scale=moments.inverse_scale / jnp.sqrt(1 + jnp.concat([x_variance, y_variance])),

@@ -97,7 +97,7 @@ def _equations(summary: Summary, ridge: Number, factor: Factor) -> _Equations:
     offset = factor.moments.has_intercept * gram[0, 1:] * reciprocal(gram[0, 0])
     centred = gram[1:, 1:] - gram[0, 0] * jnp.outer(offset, offset)
     matrix = centred[:d, :d] + ridge * jnp.eye(d, dtype=gram.dtype)
-    metric = jnp.where(summary.count <= d, 1, matrix.diagonal())[:, None]
+    metric = jnp.where((summary.count <= d) & (ridge.ndim == 0), 1, matrix.diagonal())[:, None]
     return _Equations(factor, gram[0, 0], offset, centred, matrix, centred[:d, d:], metric)
 
 

@@ -78,7 +78,7 @@ def with_derivatives(
 
 def for_few_rows(outputs: Outputs, data: Data, where: Flag, *, factored: bool = True) -> Outputs:
     """Give a fit on `rss` these derivatives, `where` few rows have weight."""
-    if data.has_few_rows is False:
+    if data.goes_by_rows is False:
         return outputs
     return differentiated_as(_if_few, outputs, outputs, data.in_columns(), where, factored)
 
@@ -91,7 +91,7 @@ def _if_few(outputs: Outputs, data: Data, where: Flag, factored: bool) -> Output
         found = _by_the_dual(data, centred, factor, wide.solve(centred, factor), index)
         return jax.tree.map(lambda new, old: new.reshape(old.shape), found, outputs)
 
-    return replace_if(data.has_few_rows & where, by_rows, outputs)
+    return replace_if(data.goes_by_rows & where, by_rows, outputs)
 
 
 def _by_the_dual(

@@ -83,7 +83,7 @@ class Curvature(NamedTuple):
     def may_be_singular(self) -> Flag:
         """As far as is known without a pass over the data."""
         if self.factor is None:
-            return self.moments.ridge_std == 0
+            return ~self.moments.has_ridge
         return self.factor.rank < len(self._stretch) + self.moments.has_intercept
 
     def affords_a_search(self, passes: Number, last_search: Number) -> Flag:
@@ -115,7 +115,7 @@ class Curvature(NamedTuple):
         gradient, size = self._precondition(gradient) / relative, size / relative
         unit = jnp.maximum(abs(gradient).max(0), eps * size)  # so that no square overflows
         summands = sizes * size * reciprocal(unit)  # the size of what each entry is a sum of
-        tolerance, has_ridge = eps**0.5, self.moments.ridge_std > 0
+        tolerance, has_ridge = eps**0.5, self.moments.has_ridge
         if self.factor is None:
             with_neither = jnp.maximum(eps * summands, tolerance * sizes * reciprocal(sizes.max()))
             tolerance = jnp.where(has_ridge, eps, with_neither)

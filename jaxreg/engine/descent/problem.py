@@ -46,7 +46,7 @@ class Problem(NamedTuple):
             self.params(theta, self.row_units),
             self.with_standardised_y(rows or self.data.rows),
         )
-        penalty = share * (self.data.ridge * params.coef * params.coef).sum()
+        penalty = share * (self.data.ridge * params.coef.T * params.coef.T).sum()
         if self.loss is rss:
             return self.sum_over(rss, params, rows) + penalty
         return (call_loss(self.loss, params, *rows) + penalty) / self.loss_unit

@@ -82,9 +82,11 @@ def _summarise(
 
     # With few rows, gradient steps on one scale for all columns stay in the span of the rows,
     # where a ridge's solution is, and the shortest. See `engine/shortest.py` for the other way.
-    on_one_scale = data.has_few_rows & ((data.ridge > 0) | shortest)
+    on_one_scale = data.has_few_rows & (moments.has_ridge | (shortest and data.has_one_ridge))
     xp, d, own = namespace(moments.std), len(data.precision), moments.x_inverse_scale
-    common = reciprocal(xp.hypot(length(moments.x_std) / d**0.5, moments.ridge_std))
+    unit = 1 if data.has_one_ridge else moments.ridge_std  # in which all ridges are equal
+    spread = unit * length(moments.x_std * reciprocal(xp.asarray(unit, own.dtype))) / d**0.5
+    common = reciprocal(xp.hypot(spread, moments.ridge_std))
     of_x = xp.where(on_one_scale & (own > 0), common, own)
     inverse_scale = xp.concat([of_x, moments.inverse_scale[d:]])
     # An unscaled run reads only this. It comes from the weights, so that `jit` drops all the rest.

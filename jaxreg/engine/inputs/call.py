@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, ArrayLike, Scalar, column_dtypes
+from jaxreg.arrays import Array, ArrayLike, column_dtypes
 from jaxreg.engine.inputs import checks, precision
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics import tracing
@@ -137,7 +137,7 @@ def prepare(
     y: ArrayLike,
     *,
     weights: ArrayLike | None,
-    ridge: Scalar,
+    ridge: ArrayLike,
     intercept: bool,
     may_shift: bool = True,
     any_size: bool = False,
@@ -156,9 +156,16 @@ def prepare(
     place = place_for(on_device, transformed)
     dtype, cast = place.dtype, place.cast
 
-    ridge, valid, weights = cast(checks.as_number("ridge", ridge)), True, given.weights
+    ridge, valid, weights = cast(checks.as_ridge(ridge, given.X.shape[1])), True, given.weights
     if weights is not None:
-        valid, weights = checks.check_weights(weights, may_all_be_zero=ridge > 0), cast(weights)
+        valid, weights = (
+            checks.check_weights(weights, may_all_be_zero=(ridge > 0).all()),
+            cast(weights),
+        )
+
+    may_be_zero = bool(ridge.ndim) and (is_traced(ridge) or not ridge.all())
+    if may_be_zero and not any_size and max(len(given.X), checks.MAX_WIDE_WITH_ZEROS) < len(ridge):
+        ridge, may_be_zero = checks.as_positive_ridge(ridge), False
 
     arrays, origins = (given.X, given.y), (None, None)
     if intercept and may_shift:
@@ -173,6 +180,7 @@ def prepare(
         intercept=bool(intercept),
         precision=precision.column_precision(column_dtypes(X), given.X.shape[1], dtype),
         transformed=transformed,
+        ridge_may_be_zero=may_be_zero,
     )
     return Call(data, given, origin, valid, place)
 

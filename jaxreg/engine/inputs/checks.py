@@ -24,6 +24,7 @@ from jaxreg.loss import Params
 
 # The closed form factors a square matrix whose side is the smaller of the row and column counts.
 MAX_SIDE = 20_000
+MAX_WIDE_WITH_ZEROS = 5000  # columns; with a ridge of 0 on only some, even wide data factor those
 
 _NON_NEGATIVE = (lambda x: (x >= 0) & (x < np.inf), "must be finite and not negative")
 _RANGES: dict[str, tuple[Callable[[Any], Any], str]] = {
@@ -87,6 +88,28 @@ def as_number(name: str, value: Scalar) -> Scalar:
     if number.ndim:
         raise JaxregError(f"{name} must be one number; use jax.vmap to try several")
     return _in_range(name, number)
+
+
+def as_ridge(value: ArrayLike, d: int) -> Any:
+    """One number, or one for each of `d` columns unless they are known to be equal."""
+    if isinstance(value, str | float) or not (ridge := as_array("ridge", value)).ndim:
+        return as_number("ridge", value)  # type: ignore[arg-type]
+    if ridge.shape != (d,):
+        raise JaxregError(
+            f"ridge must be one number, or one for each of the {d} columns of X, not shape "
+            f"{ridge.shape}; to try several, use ridge_path or jax.vmap"
+        )
+    ridge = _in_range("ridge", ridge)
+    return ridge if is_traced(ridge) or np.ptp(ridge) else ridge[0]
+
+
+def as_positive_ridge(ridge: Array) -> Array:
+    if is_traced(ridge):
+        return jnp.where(ridge > 0, ridge, np.nan)
+    raise JaxregError(
+        f"with over {MAX_WIDE_WITH_ZEROS:,} columns and fewer rows, the closed form needs a "
+        "positive ridge on every column or on none; use a small one for 0, or conjugate_gradient"
+    )
 
 
 def as_ridges(value: ArrayLike) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from jaxreg.engine.numerics.backend import epsilon, namespace
 from jaxreg.engine.numerics.blocks import Rows
-from jaxreg.engine.numerics.shapes import Flag, Number, PerColumn
+from jaxreg.engine.numerics.shapes import Flag, PerColumn
 from jaxreg.engine.numerics.tracing import without_derivatives
 
 
@@ -12,11 +12,12 @@ class Data(NamedTuple):
     """Checked, and in the working precision. It is a pytree, so compiled programs take it whole."""
 
     rows: Rows
-    ridge: Number
+    ridge: Any  # () or (d,)
     intercept: bool
     precision: PerColumn  # how far rounding may have moved each column, as a fraction of its values
     transformed: bool = False  # under `jit`, `vmap` or `grad`
     optimistic: bool = False  # whether to leave the careful paths out of the program
+    ridge_may_be_zero: bool = False  # for some columns, if each has its own
 
     @property
     def is_wide(self) -> bool:
@@ -29,6 +30,15 @@ class Data(NamedTuple):
         if self.is_wide or self.rows.weights is None:
             return self.is_wide
         return self.rows.count() <= len(self.precision)
+
+    @property
+    def has_one_ridge(self) -> bool:
+        return not self.ridge.ndim
+
+    @property
+    def goes_by_rows(self) -> Flag:
+        """Whether the fit is a sum of few rows, and so the shortest in the data's own units."""
+        return self.has_one_ridge and self.has_few_rows
 
     @property
     def rounding(self) -> PerColumn:
