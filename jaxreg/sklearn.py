@@ -6,14 +6,16 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, as_array, check_indexes, column_dtypes, unmasked
-from jaxreg.engine import checks
+from jaxreg.engine import checks, extend
 from jaxreg.errors import JaxregError, import_extra
 from jaxreg.loss import Params, predict
+from jaxreg.solvers import RunningFit, Solution
 from jaxreg.tables.fitting import SOLVERS
 
 import_extra("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data  # noqa: E402
 
 
@@ -43,22 +45,55 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        X, y, options = self._arguments(X, y, sample_weight, reset=True)
+        if self.solver == "sgd":
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            options.setdefault("key", jax.random.key(seed))
+        solution, running = SOLVERS[self.solver](X, y, **options), None
+        if self._has_a_closed_form():  # so that `partial_fit` can go on from here
+            running = extend(
+                RunningFit, X, y, options.get("weights"), options["intercept"], throw=False
+            )
+        return self._keep(solution, running)
+
+    def _has_a_closed_form(self) -> bool:
+        return self.solver == "least_squares"
+
+    @available_if(_has_a_closed_form)
+    def partial_fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit these rows together with all those since the last `fit`, and that one's."""
+        is_first, running = not hasattr(self, "solution_"), getattr(self, "_running", None)
+        if running is None and not is_first:
+            raise JaxregError(
+                "this regressor kept no summary of its rows; clone it, or fit it again"
+            )
+        X, y, options = self._arguments(X, y, sample_weight, reset=is_first)
+        if running is not None and running.intercept != options["intercept"]:
+            raise JaxregError("fit_intercept cannot change between calls of partial_fit")
+        running = extend(running or RunningFit, X, y, options.get("weights"), options["intercept"])
+        return self._keep(running.solve(options["ridge"], options.get("throw", True)), running)
+
+    def _keep(self, solution: Solution, running: RunningFit | None) -> Self:
+        self.solution_, self._running = solution, running
+        self.intercept_, self.coef_ = solution.intercept, solution.coef.T
+        return self
+
+    def _arguments(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, reset: bool
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        """For the solver, once scikit-learn has checked them."""
         checks.check_choice("solver", self.solver, SOLVERS)
         check_indexes(X=X, y=y, sample_weight=sample_weight)
-        dtypes = column_dtypes(X)
-        X, y = validate_data(self, unmasked(X), unmasked(y), multi_output=True, y_numeric=True)
-        options = self._options()
+        dtypes, options = column_dtypes(X), self._options()
+        X, y = validate_data(
+            self, unmasked(X), unmasked(y), reset=reset, multi_output=True, y_numeric=True
+        )
         if sample_weight is not None:
             if "weights" in options:
                 raise JaxregError("give sample_weight or weights in solver_options, not both")
             weights = as_array("sample_weight", sample_weight)
             options["weights"] = weights if weights.ndim else np.full(len(y), weights)
-        if self.solver == "sgd":
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-            options.setdefault("key", jax.random.key(seed))
-        self.solution_ = SOLVERS[self.solver](WithDtypes(X, dtypes), y, **options)
-        self.intercept_, self.coef_ = self.solution_.intercept, self.solution_.coef.T
-        return self
+        return WithDtypes(X, dtypes), y, options
 
     def _options(self) -> dict[str, Any]:
         """A parameter that is left at its default gives way to `solver_options`."""

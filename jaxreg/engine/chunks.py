@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.arrays import ArrayLike, WithDtypes, column_dtypes, column_names
 from jaxreg.engine import running
+from jaxreg.engine.closed_form.running import Summary
 from jaxreg.engine.inputs import checks
 from jaxreg.engine.numerics.blocks import Rows, block_size, join
 from jaxreg.engine.solution import Solution
@@ -22,13 +23,14 @@ def fit_chunks(
     chunks: Chunks, *, ridge: ArrayLike, intercept: bool, throw: bool
 ) -> tuple[Solution, Any]:
     """The solution, and the factor that standard errors need."""
-    summary, seen = None, 0
-    for batch, dtypes in _batches(_checked(chunks)):
-        summary = running.extend(summary, WithDtypes(batch.X, dtypes), *batch[1:], intercept)
+    summary: Any = Summary
+    seen = 0
+    for (X, y, weights), dtypes in _batches(_checked(chunks)):
+        summary = running.extend(summary, WithDtypes(X, dtypes), y, weights, intercept, throw=False)
         if throw and not running.is_finite(summary):
-            checks.name_non_finite(batch, first_row=seen)
-        seen += len(batch.X)
-    if summary is None or not summary.count:
+            checks.name_non_finite(Rows(X, y, weights), first_row=seen)
+        seen += len(X)
+    if not seen or not summary.count:
         raise JaxregError("chunks has no rows, or none with a positive weight")
     return running.solve(summary, ridge, throw)
 
@@ -46,6 +48,7 @@ def _checked(chunks: Chunks) -> Iterator[tuple[Rows, Sequence[Any]]]:
         shapes = shapes or (X.shape[1:], y.shape[1:])
         if (X.shape[1:], y.shape[1:]) != shapes:
             raise JaxregError(f"chunk {number} has other columns in X or y than chunk 0")
+        checks.check_size(np.inf, X.shape[1])
         if len(X):
             yield jax.tree.map(np.asarray, Rows(X, y, weights)), dtypes
 

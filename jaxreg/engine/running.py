@@ -38,7 +38,7 @@ def empty(
 ) -> S:
     d = checks.as_count("n_features", n_features, least=1)
     k = None if n_targets is None else checks.as_count("n_targets", n_targets, least=1)
-    checks.check_size(np.inf, d)
+    checks.check_size(np.inf if square else 0, d)
     leaves = running.empty_leaves(d + (k or 1), square=square)
     if square and jnp.result_type(float) == np.float64:
         # Weakly typed, so that the carry of a `scan` takes the precision of its data.
@@ -92,13 +92,13 @@ def update(summary: S, X: ArrayLike, y: ArrayLike, weights: Any, decay: Scalar, 
 
 
 def extend(
-    summary: Summary | None, X: ArrayLike, y: Array, weights: Any, intercept: bool
-) -> Summary:
-    """`update` for NumPy data, from no rows at first. It is no larger than its rows need."""
-    if summary is None:
-        n_features, n_targets = np.shape(as_array("X", X))[1], y.shape[1] if y.ndim == 2 else None
-        summary = empty(Summary, n_features, n_targets, intercept, square=False)
-    return update(summary, X, y, weights, decay=1.0, throw=False)
+    summary: S | type[S], X: ArrayLike, y: Array, weights: Any, intercept: bool, throw: bool = True
+) -> S:
+    """`update` for NumPy data. Given a class, it starts one no larger than its rows need."""
+    if isinstance(summary, type):
+        n_features, n_targets = as_array("X", X).shape[1], y.shape[1] if y.ndim == 2 else None
+        summary = empty(summary, n_features, n_targets, intercept, square=False)
+    return update(summary, X, y, weights, decay=1.0, throw=throw)
 
 
 def _check_columns(summary: Summary, X: Array, y: Array | None = None) -> None:

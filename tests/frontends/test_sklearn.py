@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,6 +38,27 @@ def test_a_grid_search_over_a_pipeline_matches_ridge():
     ours, theirs = search(JaxRegressor(), "ridge"), search(Ridge(), "alpha")
     np.testing.assert_allclose(*(s.cv_results_["mean_test_score"] for s in (ours, theirs)))
     np.testing.assert_allclose(ours.best_estimator_[-1].coef_, theirs.best_estimator_[-1].coef_)
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+def test_partial_fit_goes_on_from_all_the_earlier_rows(first):
+    X, y, w = tame()
+    Y, ours = np.c_[y, y**2], JaxRegressor(ridge=2.0)
+    getattr(ours, first)(X[:2], Y[:2], w[:2])
+    for rows in (np.s_[2:3], np.s_[3:]):
+        ours = pickle.loads(pickle.dumps(ours)).partial_fit(X[rows], Y[rows], w[rows])
+    theirs = Ridge(2.0).fit(X, Y, w)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
+    np.testing.assert_allclose(ours.fit(X[:9], y[:9]).coef_, theirs.fit(X[:9], y[:9]).coef_)
+
+
+def test_a_failed_partial_fit_changes_nothing_and_descents_have_none():
+    X, y, _ = tame()
+    ours = JaxRegressor().partial_fit(X[:20], y[:20])
+    with pytest.raises(ValueError, match="weights"):
+        ours.partial_fit(X[:2], y[:2], [1, np.nan])
+    np.testing.assert_allclose(ours.partial_fit(X[20:], y[20:]).coef_, Ridge(0).fit(X, y).coef_)
+    assert not hasattr(JaxRegressor("sgd"), "partial_fit")
 
 
 def test_rows_with_different_indexes_are_not_paired():

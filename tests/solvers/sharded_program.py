@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 
 import jax
 import numpy as np
@@ -48,6 +49,23 @@ sharded = jax.device_put((many, many.sum(1)), rows)
 program = jax.jit(jaxreg.conjugate_gradient).lower(*sharded).compile()
 assert largest_message(program.as_text()) < 10 * 260
 np.testing.assert_allclose(program(*sharded).coef, 1, rtol=1e-8)
+
+# Each device fits its own rows, and only the triangles are exchanged.
+for check_vma in (True, False):
+
+    @partial(
+        jax.shard_map,
+        mesh=rows.mesh,
+        in_specs=jax.P("rows"),
+        out_specs=jax.P(),
+        check_vma=check_vma,
+    )
+    def on_each_device(X, y, w):
+        return jaxreg.RunningFit.empty(3).update(X, y, w).merge_across("rows")
+
+    program = jax.jit(on_each_device).lower(Xs, ys, ws).compile()
+    assert largest_message(program.as_text()) <= 4 * 5 * 5
+    np.testing.assert_allclose(program(Xs, ys, ws).solve().coef, expected, rtol=1e-9)
 
 # The careful path, under a mesh set for the whole program.
 with jax.set_mesh(jax.make_mesh((4,), ("rows",))):
