@@ -4,7 +4,6 @@ Each runs where a solver would, with the fit's own leaves counted among the data
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -164,8 +163,10 @@ def _merge(summary: S, other: S) -> S:
 @lenient()
 def merge_across(summary: S, axis_name: Any) -> S:
     place = _place([summary])
-    gather = partial(jax.lax.all_gather, axis_name=axis_name, to="invarying")
-    return _run(place, _combine, jax.tree.map(lambda leaf: gather(place.cast(leaf)), summary))
+    stacked = jax.lax.all_gather(jax.tree.map(place.cast, summary), axis_name)
+    merged, is_first = _run(place, _combine, stacked), jax.lax.axis_index(axis_name) == 0
+    # All members have the same one, but only a sum shows `shard_map` that they do.
+    return jax.lax.psum(jax.tree.map(lambda leaf: jnp.where(is_first, leaf, 0), merged), axis_name)
 
 
 def _combine(summaries: S) -> S:
