@@ -93,6 +93,8 @@ def factor_of_triangle(
 ) -> Factor:
     """R stands for `count` rows with weight, and the rows of `data` are not read.
 
+    It need not be a triangle, if its first column is 0 below the first row.
+
     `few_rows` is as `Data.goes_by_rows` gives it: True or False if the shapes settle it, so that
     nothing is compiled for the other case, and otherwise an array.
     """
@@ -117,9 +119,11 @@ def factor_of_triangle(
     )
     has_full_rank = magnified(unregularised_noise**2, inverse_root) <= MAX_NOISE_SHARE
 
-    projected = R[:, d:] - _made_of_rounding(
-        R[:, d:], inverse_root, added, rows[:, :d], worst_noise
-    )
+    def without_rounding() -> Slopes:
+        return R[:, d:] - _made_of_rounding(R[:, d:], inverse_root, added, rows[:, :d], worst_noise)
+
+    ridge_holds_a_direction = magnified(moments.penalty**2, inverse_root) > 1 / 2
+    projected = replace_if(ridge_holds_a_direction, without_rounding, R[:, d:])
     error = xp.full(d, noise * xp.sqrt((inverse_root**2).sum(1).max()))
     factor = _triangular(moments, R[:, :d], inverse_root, projected, error)
     factor = factor._replace(by_cholesky=np.False_)

@@ -154,9 +154,17 @@ def _settled(summary: S) -> S:
     return replace(summary, triangle=triangle, recent=rest, updates=updates)
 
 
+def _stacked(a: Matrix, b: Matrix) -> Matrix:
+    """Their rows, with the first two rotated so that only one has any part of the ones (Givens)."""
+    xp = namespace(a)
+    size = reciprocal(xp.hypot(a[0, 0], b[0, 0]))
+    cos, sin = a[0, 0] * size, b[0, 0] * size
+    return xp.vstack([cos * a[0] + sin * b[0], cos * b[0] - sin * a[0], a[1:], b[1:]])
+
+
 def factor_and_fit(summary: Summary, ridge: Number) -> tuple[Factor, Fit]:
     xp, d, eps = namespace(summary.origin), summary.n_features, epsilon(summary.origin)
-    R, count = merge_triangles(summary.triangle, summary.recent), summary.count
+    R, count = _stacked(summary.triangle, summary.recent), summary.count
     precision = xp.maximum(summary.precision[:d], eps)
     data = Data(Rows(None, None, None), ridge, summary.intercept, precision)
     # A column that came with more digits kept them, so its offset is no sign of rounding.
