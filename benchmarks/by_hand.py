@@ -1,19 +1,20 @@
 """jaxreg beside the solves and loops that one would write by hand: python benchmarks/by_hand.py
 
-Both run under `jit`, on the same arrays, on one device.
+Both run under `jit`, on the same arrays, on one device. Name some of the PARTS to run only those.
 """
 
 import argparse
-import statistics
 from functools import partial
 
-from common import describe_machine, device_of, header, row, timed  # isort: skip
+from common import describe_machine, header  # isort: skip
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 from problems import activations, distance, gaussian, refined_in_long_double
+from racing import COLUMNS, SHORT, race
+from running import running_fits
 
 import jaxreg
 
@@ -21,9 +22,7 @@ RIDGE = 1.0
 STEPS = 100
 FEW_STEPS, PREFIX_STEP_SIZE, PREFIX_RIDGE = 5, 0.004, 0.1
 BATCH = 250  # rows
-SHORT = 20  # times fewer rows and columns
 FIXED_LENGTH = dict(rtol=0, throw=False)
-COLUMNS = ("Device", "First (s)", "Over by hand", "Warm (s)", "Over by hand", "Error", "By hand")
 
 
 def solve_by_hand(X, y, ridge):
@@ -80,31 +79,6 @@ def grad_of_vmap(fit):
     return jax.grad(lambda *args: (jax.vmap(fit, (0, 0, None))(*args) ** 2).sum())
 
 
-def race(job, ours, theirs, arguments, error, settings):
-    """They take turns, and each turn starts with JAX's caches empty."""
-    arguments = jax.device_put(arguments, settings.device)
-    figures, results = {ours: [], theirs: []}, []
-    for _ in range(1 if settings.short else 3):
-        for fit, runs in figures.items():
-            jax.clear_caches()
-            call = partial(jax.jit(fit), *arguments)
-            result, first, warm = timed(call, budget=0 if settings.short else 0.5)
-            runs.append((first, warm, error(np.asarray(result))))
-            results.append(result)
-    medians = ([*map(statistics.median, zip(*runs))] for runs in figures.values())
-    (first, warm, wrong), by_hand = medians
-    row(
-        job,
-        device_of(results),
-        f"{first:.2f}",
-        f"{first / by_hand[0]:.1f}×",
-        f"{warm:.3g}",
-        f"{warm / by_hand[1]:.1f}×",
-        f"{wrong:.0e}",
-        f"{by_hand[2]:.0e}",
-    )
-
-
 def race_solves(shape, targets, settings, transform=plain, dtype=np.float32):
     X, y = (a.astype(dtype) for a in activations(*shape, targets=targets))
     with jax.enable_x64(True):
@@ -125,26 +99,29 @@ def race_solves(shape, targets, settings, transform=plain, dtype=np.float32):
 
 
 def solves(settings):
-    shrink = SHORT if settings.short else 1
     header("Closed form", *COLUMNS)
-    race_solves((1400 // shrink, 512 // shrink), 10, settings)
-    race_solves((600 // shrink, 2048 // shrink), 10, settings)
+    if settings.short:
+        race_solves((2, 5, 8), 5, settings, grad_of_vmap)
+        return
+    race_solves((1400, 512), 10, settings)
+    race_solves((600, 2048), 10, settings)
     for dtype in (np.float32, np.float64):
-        race_solves((20_000 // shrink, 768 // shrink), 100 // shrink, settings, dtype=dtype)
+        race_solves((20_000, 768), 100, settings, dtype=dtype)
     for transform in (vmap_of_grad, grad_of_vmap):
-        race_solves((16, 25, 512 // shrink), 5, settings, transform)
+        race_solves((16, 25, 512), 5, settings, transform)
 
 
 def loops(settings):
     shrink = SHORT if settings.short else 1
     descents = (f"{STEPS} steps of GD", descent_by_jaxreg, descent_by_hand)
     header("Descent", *COLUMNS)
-    for (name, *fits), n, d in [
+    jobs = [
         (descents, 200_000, 50),
+        (("A pass of SGD", sgd_by_jaxreg, sgd_by_hand), 1_000_000, 20),
         (descents, 10_000, 1000),
         (descents, 20_000, 5000),
-        (("A pass of SGD", sgd_by_jaxreg, sgd_by_hand), 1_000_000, 20),
-    ]:
+    ]
+    for (name, *fits), n, d in jobs[: 2 if settings.short else None]:
         X, y = gaussian(n // shrink, d // shrink)
         truth = jaxreg.least_squares(X, y).coef
         # The largest curvature of Gaussian columns is about 2 * (sqrt(n) + sqrt(d))**2.
@@ -213,13 +190,15 @@ def named_device(name):
     return jax.devices(platform)[int(index or 0)]
 
 
+PARTS = {"solves": solves, "loops": loops, "prefixes": prefixes, "running": running_fits}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=named_device, help="such as gpu or cpu:1")
     parser.add_argument("--short", action="store_true", help="small jobs, to see that it runs")
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
     settings = parser.parse_args()
     describe_machine("jax", "numpy")
     solve_by_hand(*activations(9, 3, targets=1), RIDGE)  # load LAPACK, so that neither pays
-    solves(settings)
-    loops(settings)
-    prefixes(settings)
+    for name in settings.parts or PARTS:
+        PARTS[name](settings)

@@ -1,18 +1,19 @@
-"""`RunningFit` in a `scan`, beside sums written by hand: python benchmarks/running.py"""
+"""Part of by_hand.py: `RunningFit` in a `scan`, beside sums of `A.T @ A`."""
 
-import argparse
 from functools import partial
 
-from common import describe_machine, header  # isort: skip
+from common import header  # isort: skip
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from by_hand import COLUMNS, SHORT, named_device, race
 from jax.scipy.linalg import cho_factor, cho_solve
 from problems import activations, distance
+from racing import COLUMNS, race
 
 import jaxreg
+
+RIDGE = 1.0
 
 
 def by_jaxreg(Xs, ys, ridge, solve_each):
@@ -54,32 +55,20 @@ def smooth_features(batches, n, d, targets):
     return np.float32(X), np.float32(y)
 
 
-def run(settings):
-    shrink = SHORT if settings.short else 1
+JOBS = [  # with the batches, rows and columns, and the targets
+    ("2,000 rows of 16, solved after each", activations, (2000, 1, 16), 1),
+    ("50 batches of 2,048 × 256", activations, (50, 2048, 256), 10),
+    ("20 batches of 2,048 × 768", activations, (20, 2048, 768), 10),
+    ("50 batches of 2,048 × 256, ill-conditioned", smooth_features, (50, 2048, 256), 10),
+]
+
+
+def running_fits(settings):
     header("Float32 in a `scan`", *COLUMNS)
-    for job, make, (batches, n, d), targets, ridge in [
-        ("50 batches of 2,048 × 256", activations, (50, 2048 // shrink, 256 // shrink), 10, 1.0),
-        ("20 batches of 2,048 × 768", activations, (20, 2048 // shrink, 768 // shrink), 10, 1.0),
-        ("2,000 rows of 16, solved after each", activations, (2000 // shrink, 1, 16), 1, 1.0),
-        (
-            "50 of 2,048 × 256, ill-conditioned",
-            smooth_features,
-            (50, 2048 // shrink, 256 // shrink),
-            10,
-            0.1,
-        ),
-    ]:
+    for job, make, (batches, n, d), targets in JOBS[: 1 if settings.short else None]:
         Xs, ys = make(batches, n, d, targets=targets)
         X, y = (np.float64(a).reshape(batches * n, -1) for a in (Xs, ys))
         X, y = X - X.mean(0), y - y.mean(0)
-        error = partial(distance, truth=np.linalg.solve(X.T @ X + ridge * np.eye(d), X.T @ y))
+        error = partial(distance, truth=np.linalg.solve(X.T @ X + RIDGE * np.eye(d), X.T @ y))
         fits = (partial(fit, solve_each=n == 1) for fit in (by_jaxreg, by_hand))
-        race(job, *fits, (Xs, ys, ridge), error, settings)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=named_device, help="such as gpu or cpu:1")
-    parser.add_argument("--short", action="store_true", help="small jobs, to see that it runs")
-    describe_machine("jax", "numpy")
-    run(parser.parse_args())
+        race(job, *fits, (Xs, ys, RIDGE), error, settings)

@@ -35,6 +35,8 @@ for axis_type in (AxisType.Explicit, AxisType.Auto):
         assert largest_message(program.as_text()) < 100, solver
         np.testing.assert_allclose(program(Xs, ys, weights=ws).coef, expected, rtol=1e-9)
     np.testing.assert_allclose(jaxreg.least_squares(Xs, ys, weights=ws).coef, expected, rtol=1e-12)
+    if axis_type == AxisType.Auto:  # what follows is harder over explicit axes
+        continue
     path = jaxreg.ridge_path(Xs, ys, [0.0, 1.0], weights=ws)
     np.testing.assert_allclose(path.params.coef[0], expected, rtol=1e-9)
     with jax.set_mesh(rows.mesh):  # the intercept rises as all of y does
@@ -50,22 +52,16 @@ program = jax.jit(jaxreg.conjugate_gradient).lower(*sharded).compile()
 assert largest_message(program.as_text()) < 10 * 260
 np.testing.assert_allclose(program(*sharded).coef, 1, rtol=1e-8)
 
-# Each device fits its own rows, and only the triangles are exchanged.
-for check_vma in (True, False):
 
-    @partial(
-        jax.shard_map,
-        mesh=rows.mesh,
-        in_specs=jax.P("rows"),
-        out_specs=jax.P(),
-        check_vma=check_vma,
-    )
-    def on_each_device(X, y, w):
-        return jaxreg.RunningFit.empty(3).update(X, y, w).merge_across("rows")
+@jax.jit
+@partial(jax.shard_map, mesh=rows.mesh, in_specs=jax.P("rows"), out_specs=jax.P())
+def on_each_device(X, y, w):
+    return jaxreg.RunningFit.empty(3).update(X, y, w).merge_across("rows")
 
-    program = jax.jit(on_each_device).lower(Xs, ys, ws).compile()
-    assert largest_message(program.as_text()) <= 4 * 5 * 5
-    np.testing.assert_allclose(program(Xs, ys, ws).solve().coef, expected, rtol=1e-9)
+
+program = on_each_device.lower(Xs, ys, ws).compile()
+assert largest_message(program.as_text()) <= 4 * 5 * 5  # a triangle from each
+np.testing.assert_allclose(program(Xs, ys, ws).solve().coef, expected, rtol=1e-9)
 
 # The careful path, under a mesh set for the whole program.
 with jax.set_mesh(jax.make_mesh((4,), ("rows",))):

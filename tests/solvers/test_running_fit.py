@@ -114,7 +114,25 @@ def test_large_batches_keep_the_digits_that_summed_products_lose(noise):
     X[:, 7] = 0
     X, y = np.float32(X), np.float32(X.sum(1) + noise * rng.normal(size=4000))
     fit = jax.jit(scanned)(X.reshape(8, 500, 20), y.reshape(8, 500)).solve()
-    assert distance(fit.coef, by_svd(X, y, 0)) < 1e-6 / noise
+    assert (
+        distance(fit.coef, by_svd(X, y, 0)) < 50 * np.finfo(np.float32).eps / noise
+    )  # eps times the condition number
+
+
+@pytest.mark.slow
+def test_a_ridge_shares_a_large_repeated_column_evenly_beside_columns_that_it_shrinks():
+    X, y, _ = tame(300)
+    X[:, 0] = X[:, 1] = np.round(1000 * X[:, 0])
+    fit = jax.jit(scanned)(np.float32(X[:, None]), np.float32(y[:, None])).solve(ridge=1000.0)
+    np.testing.assert_allclose(fit.coef, by_svd(X, y, 1000.0), rtol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_column_whose_squares_leave_the_floats_is_fitted(unit):
+    X, y, _ = tame()
+    X[:, 0] = np.resize([1, -1], 40)
+    fit = RunningFit.empty(3).update(X * [unit, 1, 1], y).solve()
+    np.testing.assert_allclose(fit.coef * [unit, 1, 1], least_squares(X, y).coef)
 
 
 @pytest.mark.parametrize(
@@ -245,8 +263,10 @@ def test_the_gradient_of_a_batch_of_scans_in_float32():
 
     found = gradient(ours)
     with jax.enable_x64(True):
-        for a, b in zip(found, gradient(theirs)):
-            assert distance(a, b) < 1e-4
+        expected = gradient(theirs)
+    # A decay scales nearly all the products alike, which moves no fit, so its derivative cancels.
+    for a, b, tolerance in zip(found, expected, (1e-5, 1e-5, 1e-3)):
+        assert distance(a, b) < tolerance
 
 
 @pytest.mark.slow

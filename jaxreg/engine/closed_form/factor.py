@@ -28,7 +28,7 @@ from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerColumn, PerVa
 
 ACCURATE = 2**10  # roundings for each column: 2e-13 for one in float64, and 1e-9 for 4,000
 MAX_UNDECIDED = 0.1  # directions, in all, between those that only the ridge holds and the others
-SHARPENINGS = 3  # each doubles the digits of a projector's eigenvalues
+SQUARINGS, SHARPENINGS = 5, 6  # which make a projector; see `_made_of_rounding`
 
 
 class Factor(NamedTuple):
@@ -157,19 +157,19 @@ def _made_of_rounding(
     """The part of `projected` along collinear columns, which a small ridge would magnify.
 
     `penalty @ inverse(C) @ penalty` has the eigenvalues `ridge / (s**2 + ridge)`, for the singular
-    values s of the data. If all are near 0 or 1, it is nearly the projector on the directions that
-    only the ridge holds, and sharpening it saves an SVD. Those directions are collinear if they
-    move no fitted value by more than the `noise`.
+    values s of the data. A high power of it, once sharpened, is the projector on the directions
+    that only the ridge holds, which saves an SVD. Those directions are collinear if no other is
+    near them, and they move no fitted value by more than the `noise`.
     """
     half = penalty[:, None] * inverse_root
-    share = half.T @ half
-    square = share @ share
-    projector = square @ square  # eigenvalues near 0 go nearer
-    for _ in range(SHARPENINGS):  # and so do those near 1, as `1 - e` becomes `(1 - e)**2`
+    projector = half.T @ half
+    for _ in range(SQUARINGS):  # eigenvalues under about 0.7 go to 0
+        projector = projector @ projector
+    for _ in range(SHARPENINGS):  # and those over 0.9 back to 1, as `1 - e` becomes `(1 - e)**2`
         projector = 2 * projector - projector @ projector
     part = projector @ projected
     slopes = inverse_root @ part
-    undecided = (half * half - share * share).sum()  # the sum of `e * (1 - e)`
+    undecided = projector.trace() - (projector * projector).sum()  # the sum of `e * (1 - e)`
     invisible = ((Z @ slopes) ** 2).sum(0) <= ((noise[:, None] * slopes) ** 2).sum(0)
     return namespace(part).where((undecided < MAX_UNDECIDED) & invisible, part, 0)
 

@@ -24,7 +24,7 @@ from jaxreg.engine.numerics.shapes import Matrix, Number, PerVariable, Vector
 from jaxreg.engine.solution import Fit
 
 S = TypeVar("S", bound="Summary")
-FEWEST_UPDATES = 64  # of `recent`, before it joins `triangle`
+FEWEST_UPDATES = 16  # of `recent`, before it joins `triangle`
 ORIGIN_ROUNDINGS = (
     1024  # of an exact column's origin, squared: what moving that origin may add up to
 )

@@ -4,20 +4,17 @@ The RSS depends on the data only through R, and two triangles merge into one. Th
 shards and files larger than memory alike.
 """
 
-import functools
-
 import jax
 import numpy as np
 
 from jaxreg.engine.numerics.backend import epsilon, namespace, replace_if
 from jaxreg.engine.numerics.blocks import Rows, fold, weighted_columns
-from jaxreg.engine.numerics.matrices import cholesky, tall_triangle
-from jaxreg.engine.numerics.shapes import Matrix, PerVariable
+from jaxreg.engine.numerics.matrices import cholesky, diagonal_matrix, tall_triangle
+from jaxreg.engine.numerics.shapes import Matrix, Number, PerVariable, Vector
 
-CHOLESKY_ROUNDINGS = (
-    2.0**13
-)  # that a solution may lose: at most 1e-3 in float32, and 2e-12 in float64
-PROBES = 4  # the chance that they show a tenth of the norm is under 1 in 1,000
+CHOLESKY_RTOL = 2e-12  # the estimated error above which QR takes over
+CHOLESKY_ROUNDINGS = 1024  # the same, in a precision that cannot reach that
+PROBES = 4  # random vectors, so that one is sure to have a part along the worst direction
 
 
 def triangle(rows: Rows, origin: PerVariable) -> Matrix:
@@ -39,7 +36,7 @@ def extend_triangle(R: Matrix, rows: Rows, origin: PerVariable) -> Matrix:
     """With more rows. Many go by Cholesky if that is accurate, since it is far faster than QR.
 
     Rounding the products of the columns, C, moves a solution by about `eps * |inverse(C)|`, on
-    columns of length 1. Products with a few random vectors measure that norm.
+    columns of length 1.
     """
     if len(rows.X) <= rows.width:
         return merge_triangles(R, weighted_columns(rows, origin))
@@ -48,15 +45,26 @@ def extend_triangle(R: Matrix, rows: Rows, origin: PerVariable) -> Matrix:
         columns = weighted_columns(block, origin)
         return columns.T @ columns
 
-    gram = R.T @ R + fold(products, rows)
-    (root, inverse_root), squares = cholesky(gram), gram.diagonal()
-    lengths, probes = squares[:, None] ** 0.5, _probes(len(gram)).astype(gram.dtype)
-    solved = lengths * (inverse_root @ (inverse_root.T @ (lengths * probes)))
+    def sizes(block: Rows) -> Vector:
+        return abs(weighted_columns(block, origin)).sum(0)
+
+    xp, gram = namespace(R), R.T @ R + fold(products, rows)
+    # A column of zeros, such as a dead unit's, sits out. One whose squares underflow must not.
+    is_zero = gram.diagonal() == 0
+    is_zero = replace_if(is_zero.any(), lambda: abs(R).sum(0) + fold(sizes, rows) == 0, is_zero)
+    squares = gram.diagonal() + is_zero
+    root, inverse_root = cholesky(gram + diagonal_matrix(is_zero.astype(gram.dtype)))
+    root = xp.where(is_zero, 0, root)
+
     no_underflow = squares.min() > np.finfo(gram.dtype).tiny / epsilon(gram)
-    is_accurate = no_underflow & ((solved * solved).sum() <= PROBES * CHOLESKY_ROUNDINGS**2)
+    limit = max(CHOLESKY_ROUNDINGS, CHOLESKY_RTOL / epsilon(gram))
+    is_accurate = no_underflow & (_inverse_norm(inverse_root * squares[:, None] ** 0.5) <= limit)
     return replace_if(~is_accurate, lambda: merge_triangles(R, triangle(rows, origin)), root)
 
 
-@functools.lru_cache
-def _probes(size: int) -> Matrix:
-    return np.random.default_rng(0).standard_normal((size, PROBES))
+def _inverse_norm(inverse_root: Matrix) -> Number:
+    """About the largest eigenvalue of `inverse_root @ inverse_root.T`, by two power steps."""
+    probes = np.random.default_rng(0).standard_normal((len(inverse_root), PROBES))
+    once = inverse_root @ (inverse_root.T @ probes.astype(inverse_root.dtype))
+    twice = inverse_root @ (inverse_root.T @ once)
+    return ((twice * twice).sum() / (once * once).sum()) ** 0.5
