@@ -177,7 +177,7 @@ def _combine(summaries: S) -> S:
 def _prepare(summary: Summary, ridge: Any, *arrays: Any) -> tuple[Place, Summary, Number]:
     place = _place([summary], *arrays)
     ridge = checks.as_ridge(ridge, summary.n_features)
-    return place, *jax.tree.map(place.cast, (summary, ridge))
+    return place, jax.tree.map(place.cast, summary), place.cast(ridge)
 
 
 @lenient()

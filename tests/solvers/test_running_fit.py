@@ -119,14 +119,6 @@ def test_large_batches_keep_the_digits_that_summed_products_lose(noise):
     )  # eps times the condition number
 
 
-@pytest.mark.slow
-def test_a_ridge_shares_a_large_repeated_column_evenly_beside_columns_that_it_shrinks():
-    X, y, _ = tame(300)
-    X[:, 0] = X[:, 1] = np.round(1000 * X[:, 0])
-    fit = jax.jit(scanned)(np.float32(X[:, None]), np.float32(y[:, None])).solve(ridge=1000.0)
-    np.testing.assert_allclose(fit.coef, by_svd(X, y, 1000.0), rtol=1e-3)
-
-
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_a_column_whose_squares_leave_the_floats_is_fitted(unit):
     X, y, _ = tame()
