@@ -195,7 +195,10 @@ def solve(summary: Summary, ridge: Any, throw: bool) -> tuple[Solution, Factor |
         )
     status = Status(int(solution.status))
     if throw and status != Status.CONVERGED:
-        raise JaxregError(f"this fit was given NaN or inf under a transform; or else {NOT_FINITE}")
+        raise JaxregError(
+            "this fit is not finite: it was given NaN or inf under a transform, or its units are "
+            "beyond the floating-point precision"
+        )
     return to_numpy(solution)._replace(status=status) if place.on_host else solution, factor
 
 

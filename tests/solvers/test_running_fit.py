@@ -114,9 +114,8 @@ def test_large_batches_keep_the_digits_that_summed_products_lose(noise):
     X[:, 7] = 0
     X, y = np.float32(X), np.float32(X.sum(1) + noise * rng.normal(size=4000))
     fit = jax.jit(scanned)(X.reshape(8, 500, 20), y.reshape(8, 500)).solve()
-    assert (
-        distance(fit.coef, by_svd(X, y, 0)) < 50 * np.finfo(np.float32).eps / noise
-    )  # eps times the condition number
+    condition_number = 50 / noise
+    assert distance(fit.coef, by_svd(X, y, 0)) < np.finfo(np.float32).eps * condition_number
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
@@ -259,6 +258,18 @@ def test_the_gradient_of_a_batch_of_scans_in_float32():
     # A decay scales nearly all the products alike, which moves no fit, so its derivative cancels.
     for a, b, tolerance in zip(found, expected, (1e-5, 1e-5, 1e-3)):
         assert distance(a, b) < tolerance
+
+
+@pytest.mark.slow
+def test_with_every_row_masked_a_ridge_fit_has_derivatives_of_zero():
+    X, y, _ = map(np.float32, tame(6, 2))
+
+    def total(X, weights):
+        return jnp.hstack(RunningFit.empty(2).update(X, y, weights).solve(1.0).params).sum()
+
+    value, gradients = jax.jit(jax.value_and_grad(total, (0, 1)))(X, np.zeros(6))
+    assert value == 0
+    assert not any(gradient.any() for gradient in gradients)
 
 
 @pytest.mark.slow

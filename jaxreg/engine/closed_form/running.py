@@ -78,7 +78,8 @@ def add_rows(summary: S, rows: Rows, low: Rows | None, decay: Number) -> S:
     if not len(rows.X):
         return summary
     if summary.intercept:
-        (total, mean), added = _total_and_mean(summary), rows.all_weights().sum()
+        total, mean = _total_and_mean(summary)
+        added = len(rows.X) if rows.weights is None else rows.weights.sum()
         share = added * reciprocal(total + added)
         summary = _moved(summary, (1 - share) * mean + share * _near_the_mean(rows))
     recent = extend_triangle(summary.recent, *less_the_origin(rows, low, summary.origin))

@@ -94,6 +94,8 @@ class _Equations(NamedTuple):
 
 def _equations(summary: Summary, ridge: Number, factor: Factor) -> _Equations:
     gram, d = products(summary, factor.moments.mean), summary.n_features
+    if summary.intercept:  # the intercept would jump as the first row joins
+        gram = jnp.where(gram[0, 0] > 0, gram, 0)
     offset = factor.moments.has_intercept * gram[0, 1:] * reciprocal(gram[0, 0])
     centred = gram[1:, 1:] - gram[0, 0] * jnp.outer(offset, offset)
     matrix = centred[:d, :d] + ridge * jnp.eye(d, dtype=gram.dtype)
