@@ -50,12 +50,22 @@ def _place(summaries: list[Summary], *arrays: Any) -> Place:
     origins = [summary.origin for summary in summaries]
     if any(origin.ndim != 1 for origin in origins):
         raise JaxregError("this RunningFit is a batch of fits; call its methods under jax.vmap")
-    on_device = [a for a in arrays if isinstance(a, jax.Array)] + [
+    settled = [
         origin
         for origin in origins
         if (not origin.weak_type if isinstance(origin, jax.Array) else origin.dtype != np.float64)
     ]
-    return place_for(on_device, under_transform())
+    if settled:  # a finer precision would take the rounding so far for data
+        return place_for([min(settled, key=lambda origin: origin.dtype.itemsize)], False)
+    return place_for([a for a in arrays if isinstance(a, jax.Array)], under_transform())
+
+
+def _cast(place: Place, summary: S) -> S:
+    """Rounding the origin must not move the rows that are measured from it."""
+    origin = summary.origin
+    if origin.dtype.itemsize > place.dtype.itemsize and not getattr(origin, "weak_type", False):
+        summary = running.moved(summary, origin.astype(place.dtype).astype(origin.dtype))
+    return jax.tree.map(place.cast, summary)
 
 
 def _run(place: Place, function: Any, *args: Any) -> Any:
@@ -81,8 +91,8 @@ def update(summary: S, X: ArrayLike, y: ArrayLike, weights: Any, decay: Scalar, 
     factor = None if not is_traced(decay) and decay == 1 else place.cast(decay)
     (X, low_x), (y, low_y) = (precision.split(a, place.dtype) for a in given[:2])
     rows, low = Rows(X, y, given.weights), Rows(low_x, low_y, None)
-    summary, rows, low, own = jax.tree.map(place.cast, (summary, rows, low, own))
-    new = _run(place, _update, summary, rows, low, factor, own, valid)
+    rows, low, own = jax.tree.map(place.cast, (rows, low, own))
+    new = _run(place, _update, _cast(place, summary), rows, low, factor, own, valid)
 
     if throw and not is_traced(new.origin) and not _run(place, is_finite, new):
         checks.name_non_finite(given)
@@ -152,7 +162,7 @@ def merge(summary: S, other: S) -> S:
             f"(n_features, n_targets, intercept) must agree to merge, but are {first} and {second}"
         )
     place = _place([summary, other])
-    return _run(place, _merge, *jax.tree.map(place.cast, (summary, other)))
+    return _run(place, _merge, _cast(place, summary), _cast(place, other))
 
 
 def _merge(summary: S, other: S) -> S:
@@ -163,7 +173,7 @@ def _merge(summary: S, other: S) -> S:
 @lenient()
 def merge_across(summary: S, axis_name: Any) -> S:
     place = _place([summary])
-    stacked = jax.lax.all_gather(jax.tree.map(place.cast, summary), axis_name)
+    stacked = jax.lax.all_gather(_cast(place, summary), axis_name)
     merged, is_first = _run(place, _combine, stacked), jax.lax.axis_index(axis_name) == 0
     # All members have the same one, but only a sum shows `shard_map` that they do.
     return jax.lax.psum(jax.tree.map(lambda leaf: jnp.where(is_first, leaf, 0), merged), axis_name)
@@ -177,7 +187,7 @@ def _combine(summaries: S) -> S:
 def _prepare(summary: Summary, ridge: Any, *arrays: Any) -> tuple[Place, Summary, Number]:
     place = _place([summary], *arrays)
     ridge = checks.as_ridge(ridge, summary.n_features)
-    return place, jax.tree.map(place.cast, summary), place.cast(ridge)
+    return place, _cast(place, summary), place.cast(ridge)
 
 
 @lenient()

@@ -139,6 +139,23 @@ def test_long_integers_keep_their_low_digits_from_batch_to_batch(start, given):
     np.testing.assert_allclose(fit.coef, [*least_squares(step, y).coef, 0], rtol=1e-5)
 
 
+def test_a_numpy_fit_keeps_its_offsets_when_it_moves_to_float32():
+    step = np.arange(40)
+    seconds, y = 1_760_000_020 + step, 2.0 * step
+    fit = RunningFit.empty(1).update(seconds[:20], y[:20]).update(jnp.asarray(seconds[20:]), y[20:])
+    assert fit.solve().coef[0] == pytest.approx(2, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_a_float32_fit_stays_so_and_does_not_fit_its_own_rounding(x64):
+    level = np.arange(60) % 3
+    X, y = np.eye(3)[level], level + np.sin(np.arange(60))
+    fit = (
+        RunningFit.empty(3).update(jnp.asarray(X, np.float32), y).update(jnp.asarray(X), y).solve()
+    )
+    assert (fit.coef.dtype, fit.rank) == (np.float32, 3)
+
+
 def test_a_batch_with_a_nan_is_named_and_leaves_the_fit_as_it_was():
     X, y, _ = tame()
     fit = in_batches(X, y)

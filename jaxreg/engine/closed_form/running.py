@@ -81,7 +81,7 @@ def add_rows(summary: S, rows: Rows, low: Rows | None, decay: Number) -> S:
         total, mean = _total_and_mean(summary)
         added = len(rows.X) if rows.weights is None else rows.weights.sum()
         share = added * reciprocal(total + added)
-        summary = _moved(summary, (1 - share) * mean + share * _near_the_mean(rows))
+        summary = moved(summary, (1 - share) * mean + share * _near_the_mean(rows))
     recent = extend_triangle(summary.recent, *less_the_origin(rows, low, summary.origin))
     return _settled(replace(summary, recent=recent, count=summary.count + rows.count()))
 
@@ -102,14 +102,14 @@ def combine(summaries: S) -> S:
     xp, (totals, means) = namespace(summaries.origin), _total_and_mean(summaries)
     heaviest = totals.argmax()
     origin = float(summaries.intercept) * matmul(totals * reciprocal(totals.sum()), means)
-    moved = _moved(summaries, origin)
-    others = xp.where((xp.arange(len(totals)) == heaviest)[:, None, None], 0, moved.triangle)
-    rows = xp.concat([moved.recent, others]).reshape(-1, 1 + len(origin))
+    aligned = moved(summaries, origin)
+    others = xp.where((xp.arange(len(totals)) == heaviest)[:, None, None], 0, aligned.triangle)
+    rows = xp.concat([aligned.recent, others]).reshape(-1, 1 + len(origin))
     return _settled(
         replace(
             summaries,
             origin=origin,
-            triangle=moved.triangle[heaviest],
+            triangle=aligned.triangle[heaviest],
             recent=tall_triangle(rows),
             updates=summaries.updates[heaviest],
             count=summaries.count.sum(),
@@ -133,7 +133,7 @@ def _near_the_mean(rows: Rows) -> PerVariable:
     return jax.numpy.concat([matmul(share, rows.X), matmul(share, rows.y)])
 
 
-def _moved(summary: S, origin: PerVariable) -> S:
+def moved(summary: S, origin: PerVariable) -> S:
     """About another origin. Only the first row of a triangle has any part of the ones."""
     xp, step = namespace(origin), origin - summary.origin
     step = xp.concat([xp.zeros_like(step[..., :1]), step], axis=-1)[..., None, :]
