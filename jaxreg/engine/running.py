@@ -94,7 +94,8 @@ def update(summary: S, X: ArrayLike, y: ArrayLike, weights: Any, decay: Scalar, 
     rows, low, own = jax.tree.map(place.cast, (rows, low, own))
     new = _run(place, _update, _cast(place, summary), rows, low, factor, own, valid)
 
-    if throw and not is_traced(new.origin) and not _run(place, is_finite, new):
+    is_eager = not (is_traced(new.triangle) or is_traced(new.recent))
+    if throw and is_eager and not _run(place, is_finite, new):
         checks.name_non_finite(given)
         raise JaxregError(NOT_FINITE)
     return new

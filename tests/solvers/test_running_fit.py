@@ -185,6 +185,14 @@ def test_under_vmap_each_member_has_its_own_status():
     assert not with_a_ridge.coef[4].any()
 
 
+@pytest.mark.slow
+def test_vmap_alone_batches_a_fit_with_no_intercept():
+    X, y, _ = map(np.float32, tame())
+    empty = RunningFit.empty(3, intercept=False)
+    coefs = jax.vmap(lambda y: empty.update(X, y).solve().coef)(np.stack([y, 2 * y]))
+    np.testing.assert_allclose(coefs[1], 2 * least_squares(X, y, intercept=False).coef, rtol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
