@@ -60,6 +60,17 @@ def test_decay_multiplies_the_weights_of_all_earlier_rows(decay):
     assert_same(fit.solve(), least_squares(X, y, weights=weights))
 
 
+def test_rows_that_are_forgotten_do_not_blur_the_rank():
+    X, y, _ = tame(40, 2)
+    X[:, 1] = X[:, 0] + 1e-12 * X[:, 1]
+    fit = RunningFit.empty(2).update(X, y)
+    for _ in range(40):  # as if it had seen 4e13 rows
+        fit = fit.merge(fit)
+    for _ in range(60):
+        fit = fit.update(X, y, decay=0.25)
+    assert fit.solve().rank == least_squares(X, y).rank == 3
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 def test_covariance_and_leverage_are_those_of_the_formulas(intercept):
     (X, y, weights), ridge = tame(), np.array([0, 1, 10])

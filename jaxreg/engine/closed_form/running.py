@@ -42,7 +42,7 @@ class Summary:
     triangle: Matrix  # `triangle.T @ triangle + recent.T @ recent` is `A.T @ A`
     recent: Matrix
     updates: Vector  # (2,): that each of those two has had
-    count: Number  # of the rows with weight; NaN after an invalid weight or decay
+    count: Number  # of rows with weight, which decays down to `1 + d`; NaN after invalid options
     precision: PerVariable  # the coarsest that each column has come in; 0 for integers
     tangent: Matrix  # zeros, which carry the derivatives of `A.T @ A`
     n_targets: int | None = field(metadata={"static": True})
@@ -71,7 +71,9 @@ def add_rows(summary: S, rows: Rows, low: Rows | None, decay: Number) -> S:
     """`low` holds any digits of the data that `rows`, in the working precision, could not."""
     xp = namespace(summary.origin)
     if decay is not None:
-        root, count = xp.sqrt(decay), summary.count * (decay > 0)
+        # Old rows still fix parameters, but their rounding fades with their weight.
+        fixing = xp.minimum(summary.count, 1 + summary.n_features) * (decay > 0)
+        root, count = xp.sqrt(decay), xp.maximum(xp.minimum(decay, 1) * summary.count, fixing)
         summary = replace(
             summary, triangle=root * summary.triangle, recent=root * summary.recent, count=count
         )
