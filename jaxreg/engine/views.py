@@ -83,6 +83,7 @@ def as_descended(
 
 
 def _differentiate(problem: Problem) -> Descended:
+    problem = problem.centred(any_size=True)
     zero, units, row_units = in_columns(problem.theta(None)), problem.units, problem.row_units
     X, y, weights = problem.with_standardised_y(problem.data.rows)
 

@@ -1,6 +1,7 @@
 """Each prediction, against a real run."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -103,3 +104,10 @@ def test_a_diverging_prediction_overflows_without_a_warning():
     steps, step_size = np.arange(2000), 1.5 * problem.max_step
     for predict in (problem.gradient_norm, problem.excess, lambda *a: problem.iterate(*a).coef):
         assert np.isfinite(predict(steps, step_size)).ravel()[[0, -1]].tolist() == [True, False]
+
+
+@pytest.mark.slow
+def test_the_noise_floor_of_large_data_does_not_depend_on_their_offset(x64):
+    X, y, _ = tame(430_000, 10)
+    floors = [analyse(jnp.asarray(X + offset), y).noise_floor(1e-3, 8) for offset in (1, 100)]
+    assert floors[0] == pytest.approx(floors[1], rel=1e-6)
