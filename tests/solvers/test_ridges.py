@@ -114,6 +114,13 @@ def test_theory_tables_and_scikit_learn_take_them():
     np.testing.assert_allclose(JaxRegressor(ridge=ridge).fit(X, y).coef_, expected[1:])
 
 
+def test_wide_data_keep_the_digits_of_large_offsets():
+    (X, y, _), ridge = tame(8, 20), ridges(20, 0)
+    X += 1e9
+    expected = by_hand(X - 1e9, y, np.ones(8), ridge)[1:]
+    assert distance(least_squares(X, y, ridge=ridge).coef, expected) < 1e-12
+
+
 def test_equal_ones_are_one_ridge():
     X, y, _ = tame(8, 20)
     np.testing.assert_array_equal(
