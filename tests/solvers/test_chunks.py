@@ -88,6 +88,13 @@ def test_bad_chunks_are_named(chunks, message):
         least_squares_from_chunks(chunks)
 
 
+def test_a_bad_ridge_is_named_before_the_source_is_used_up():
+    source = iter([tame(200_000)[:2]] * 3)
+    with pytest.raises(JaxregError, match="ridge"):
+        least_squares_from_chunks(source, ridge=-1)
+    assert list(source)
+
+
 def test_dataframes_are_matched_by_name():
     X, y, w = tame()
     X, Y = pd.DataFrame(X, columns=[*"abc"]), pd.DataFrame({"y": y, "w": w})
