@@ -18,6 +18,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa
 from sklearn.utils.metaestimators import available_if  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data  # noqa: E402
 
+MAX_SUMMARISED = 256  # features and targets, up to which `fit` keeps what `partial_fit` needs
+
 
 class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Linear regression by "least_squares", "gradient_descent", "sgd" or "conjugate_gradient".
@@ -50,7 +52,7 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             seed = check_random_state(self.random_state).randint(2**31 - 1)
             options.setdefault("key", jax.random.key(seed))
         solution, running = SOLVERS[self.solver](X, y, **options), None
-        if self._has_a_closed_form():  # so that `partial_fit` can go on from here
+        if self._has_a_closed_form() and self.n_features_in_ + y[0].size <= MAX_SUMMARISED:
             running = extend(
                 RunningFit, X, y, options.get("weights"), options["intercept"], throw=False
             )
@@ -65,7 +67,8 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         is_first, running = not hasattr(self, "solution_"), getattr(self, "_running", None)
         if running is None and not is_first:
             raise JaxregError(
-                "this regressor kept no summary of its rows; clone it, or fit it again"
+                "this regressor kept no summary of its rows, as `fit` does only up to "
+                f"{MAX_SUMMARISED} features and targets; use partial_fit from the first batch on"
             )
         X, y, options = self._arguments(X, y, sample_weight, reset=is_first)
         if running is not None and running.intercept != options["intercept"]:

@@ -52,6 +52,16 @@ def test_partial_fit_goes_on_from_all_the_earlier_rows(first):
     np.testing.assert_allclose(ours.fit(X[:9], y[:9]).coef_, theirs.fit(X[:9], y[:9]).coef_)
 
 
+def test_with_many_columns_fit_keeps_no_summary_and_partial_fit_says_so():
+    X, y, _ = tame(20, 3000)
+    fitted = JaxRegressor().fit(X, y)
+    assert len(pickle.dumps(fitted)) < X.nbytes / 5
+    with pytest.raises(ValueError, match="from the first batch"):
+        fitted.partial_fit(X, y)
+    in_parts = JaxRegressor().partial_fit(X[:9], y[:9]).partial_fit(X[9:], y[9:])
+    np.testing.assert_allclose(in_parts.coef_, fitted.coef_, atol=1e-12)
+
+
 def test_a_failed_partial_fit_changes_nothing_and_descents_have_none():
     X, y, _ = tame()
     ours = JaxRegressor().partial_fit(X[:20], y[:20])
