@@ -28,6 +28,7 @@ from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerColumn, PerVa
 
 ACCURATE = 2**10  # roundings for each column: 2e-13 for one in float64, and 1e-9 for 4,000
 MAX_UNDECIDED = 0.1  # directions, in all, between those that only the ridge holds and the others
+RIDGE_SHARE = 0.85  # of a direction's curvature, from which only the ridge holds it
 SQUARINGS, SHARPENINGS = 5, 6  # which make a projector; see `_made_of_rounding`
 
 
@@ -122,7 +123,7 @@ def factor_of_triangle(
     def without_rounding() -> Slopes:
         return R[:, d:] - _made_of_rounding(R[:, d:], inverse_root, added, rows[:, :d], worst_noise)
 
-    ridge_holds_a_direction = magnified(moments.penalty**2, inverse_root) > 1 / 2
+    ridge_holds_a_direction = magnified(moments.penalty**2, inverse_root) > RIDGE_SHARE
     projected = replace_if(ridge_holds_a_direction, without_rounding, R[:, d:])
     error = xp.full(d, noise * xp.sqrt((inverse_root**2).sum(1).max()))
     factor = _triangular(moments, R[:, :d], inverse_root, projected, error)
