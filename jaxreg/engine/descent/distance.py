@@ -87,9 +87,8 @@ def has_small_excess(
     # All sums here are per unit of weight, and in standard deviations of each target.
     unit, total = problem.moments.units.y_scale, problem.moments.total
     rescale, coef = problem.units.y_scale / unit, problem.units.to_params(theta).coef / unit
-    objective = (residual / unit) ** 2 + (problem.data.ridge[..., None] / total * coef * coef).sum(
-        0
-    )
+    penalty = (problem.data.ridge[..., None] / total * coef * coef).sum(0)
+    objective = (residual / unit) ** 2 + penalty
 
     def is_small(step: Theta) -> Flag:
         excess = (gradient * rescale * step * rescale).sum(0) / (2 * total)

@@ -117,7 +117,7 @@ class Problem(NamedTuple):
         """`term(params, *rows)`, a sum over the rows' fitted values, with `X` centred for `rss`.
 
         A large `X` is never copied. `X @ coef - mean @ coef` costs nothing more, but loses the
-        digits of large offsets. Those are subtracted a block at a time, at a third of the speed.
+        digits of large offsets. Those are subtracted a block at a time, which is slower.
         """
         if self.x_is_centred or not self.standardises_rows:
             return term(params, *rows)
