@@ -45,8 +45,11 @@ def test_updates_and_merges_give_the_fit_to_the_same_rows(kind, intercept, ridge
         for rows in (np.s_[:5], np.s_[5:])
     )
     expected = least_squares(X, Y, weights=weights, ridge=ridge, intercept=intercept)
-    assert_same(first.merge(second).solve(ridge), expected, 1e-8)
-    assert_same(second.update(X[:5], Y[:5], weights[:5]).solve(ridge), expected, 1e-8)
+    tolerance = 1e-8
+    if kind == "collinear" and ridge:  # rounding X moves the fit by `eps * |X|**2 / ridge`
+        tolerance = max(tolerance, float(np.finfo(float).eps * (X * X).sum() / ridge))
+    assert_same(first.merge(second).solve(ridge), expected, tolerance)
+    assert_same(second.update(X[:5], Y[:5], weights[:5]).solve(ridge), expected, tolerance)
 
 
 @pytest.mark.parametrize("decay", [0.0, 0.9])
