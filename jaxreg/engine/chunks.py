@@ -26,7 +26,8 @@ def fit_chunks(
     summary: Any = Summary
     seen = 0
     for (X, y, weights), dtypes in _batches(_checked(chunks)):
-        checks.as_ridge(ridge, X.shape[1])  # before the source is used up
+        if not seen:  # before the source is used up
+            checks.as_ridge(ridge, X.shape[1])
         summary = running.extend(summary, WithDtypes(X, dtypes), y, weights, intercept, throw=False)
         if throw and not running.is_finite(summary):
             checks.name_non_finite(Rows(X, y, weights), first_row=seen)

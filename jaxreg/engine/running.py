@@ -16,7 +16,7 @@ from jaxreg.engine.closed_form.factor import Factor
 from jaxreg.engine.closed_form.running import S, Summary
 from jaxreg.engine.derivatives import running as derivatives
 from jaxreg.engine.inputs import checks, precision
-from jaxreg.engine.inputs.call import NOT_FINITE, Place, nan_if_failed, place_for
+from jaxreg.engine.inputs.call import NOT_FINITE, Place, nan_if_failed, place_for, status_of
 from jaxreg.engine.numerics.backend import namespace
 from jaxreg.engine.numerics.blocks import Rows
 from jaxreg.engine.numerics.shapes import Flag, Matrix, Number, PerRow, PerVariable
@@ -88,11 +88,11 @@ def update(summary: S, X: ArrayLike, y: ArrayLike, weights: Any, decay: Scalar, 
     if given.weights is not None:
         valid = checks.check_weights(given.weights, may_all_be_zero=True)
     decay = checks.as_number("decay", decay)
-    factor = None if not is_traced(decay) and decay == 1 else place.cast(decay)
+    any_decay = None if not is_traced(decay) and decay == 1 else place.cast(decay)
     (X, low_x), (y, low_y) = (precision.split(a, place.dtype) for a in given[:2])
     rows, low = Rows(X, y, given.weights), Rows(low_x, low_y, None)
     rows, low, own = jax.tree.map(place.cast, (rows, low, own))
-    new = _run(place, _update, _cast(place, summary), rows, low, factor, own, valid)
+    new = _run(place, _update, _cast(place, summary), rows, low, any_decay, own, valid)
 
     is_eager = not (is_traced(new.triangle) or is_traced(new.recent))
     if throw and is_eager and not _run(place, is_finite, new):
@@ -204,7 +204,7 @@ def solve(summary: Summary, ridge: Any, throw: bool) -> tuple[Solution, Factor |
             "this fit has no rows with a positive weight, and no ridge; or else it was given an "
             "invalid weight or decay under a transform"
         )
-    status = Status(int(solution.status))
+    status = status_of(solution)
     if throw and status != Status.CONVERGED:
         raise JaxregError(
             "this fit is not finite: it was given NaN or inf under a transform, or its units are "
@@ -214,7 +214,9 @@ def solve(summary: Summary, ridge: Any, throw: bool) -> tuple[Solution, Factor |
 
 
 def _solve(summary: Summary, ridge: Number) -> tuple[Solution, Flag, Factor | None]:
-    factor, fit = running.factor_and_fit(*without_derivatives((summary, ridge)))
+    fixed = without_derivatives(summary)
+    factor = running.factor_of(fixed, without_derivatives(ridge))
+    fit = running.fit_of(fixed, factor)
     outputs = differentiated_as(
         derivatives.of_the_fit, (fit.params, fit.rss), summary, ridge, factor, fit.params.coef
     )
@@ -231,7 +233,7 @@ def covariance(summary: Summary, ridge: Any) -> Matrix:
 
 
 def _covariance(summary: Summary, ridge: Number) -> Matrix:
-    factor, _ = running.factor_and_fit(*without_derivatives((summary, ridge)))
+    factor = running.factor_of(*without_derivatives((summary, ridge)))
     root, moments = running.inverse_root(factor), factor.moments
     of_the_mean = moments.has_intercept / moments.total
     values = running.covariance_from(root @ root.T, moments.units.x_mean, of_the_mean)
@@ -250,7 +252,7 @@ def leverage(summary: Summary, X: ArrayLike, ridge: Any) -> PerRow:
 
 
 def _leverage(summary: Summary, ridge: Number, X: Matrix, low: Matrix | None) -> PerRow:
-    factor, _ = running.factor_and_fit(*without_derivatives((summary, ridge)))
+    factor = running.factor_of(*without_derivatives((summary, ridge)))
     moments, d = factor.moments, summary.n_features
     Z = (X - moments.mean[:d]) + ((0 if low is None else low) - moments.mean_remainder[:d])
     whitened = without_derivatives(Z) @ running.inverse_root(factor)

@@ -18,7 +18,7 @@ CLEAR_GAP = 1000  # times the noise: beyond it, an SVD parts the directions on e
 SMOOTH = 3  # singular values within that gap, which show that there is none
 QR_ROUNDINGS = 16  # of a column's length, in a short QR
 DOT_ROUNDINGS = 4  # likewise in a product
-ROW_ROUNDINGS = 1 / 8  # more, times the root of the number of rows that are summed
+SUM_ROUNDINGS = 1 / 8  # more, times the root of the number of rows that are summed
 SIDE_ROUNDINGS = 1 / 4  # more, for each reflection of a QR that goes over repeated values
 SVD_ROUNDINGS = 1.25  # of the largest singular value: about the smallest that LAPACK returns
 
@@ -40,7 +40,7 @@ def arithmetic_noise(like: Any, count: Number, side: int = 0) -> Number:
     QR moves each column by some roundings of its length. On repeated values, as in indicators,
     those add up with the triangle's `side`. Each factor is a margin over LAPACK's measured error.
     """
-    return (QR_ROUNDINGS + ROW_ROUNDINGS * count**0.5 + SIDE_ROUNDINGS * side) * epsilon(like)
+    return (QR_ROUNDINGS + SUM_ROUNDINGS * count**0.5 + SIDE_ROUNDINGS * side) * epsilon(like)
 
 
 def magnified(perturbation: Vector, inverse_root: Matrix) -> Number:
@@ -78,7 +78,7 @@ def determined_directions(
     it, they are real, and are kept for as long as the SVD can tell them from 0.
     """
     xp, (U, singular, Vt) = namespace(Z), svd(Z)
-    of_product = (DOT_ROUNDINGS + ROW_ROUNDINGS * count**0.5) * epsilon(Z)
+    of_product = (DOT_ROUNDINGS + SUM_ROUNDINGS * count**0.5) * epsilon(Z)
     noise = arithmetic_noise(Z, count, side=len(Z)) if by_qr else of_product
     resolution = SVD_ROUNDINGS * epsilon(Z) * singular[0]
     noise += resolution

@@ -30,7 +30,7 @@ PARAMS_RTOL = 2e-13  # the estimated error above which they are refined: three d
 RSS_RTOL = 1e-11
 LEAST_ROUNDINGS = 256  # the tolerance in a precision that cannot reach those
 ROW_ROUNDINGS = 8  # a margin on those in one row's residual
-TYPICAL_ROUNDING = 1 / 4  # of the machine epsilon, which is twice the worst one
+TYPICAL_ROUNDING = 1 / 4  # machine epsilons; the worst rounding is a half
 SMALL = 2**18  # cells times targets; refining one problem of this size takes no time
 
 

@@ -25,9 +25,7 @@ from jaxreg.engine.solution import Fit
 
 S = TypeVar("S", bound="Summary")
 FEWEST_UPDATES = 16  # of `recent`, before it joins `triangle`
-ORIGIN_ROUNDINGS = (
-    1024  # of an exact column's origin, squared: what moving that origin may add up to
-)
+ORIGIN_ROUNDINGS = 1024  # times `eps**2 * origin`: what moving it may do to an exact column
 
 
 @jax.tree_util.register_dataclass
@@ -165,7 +163,7 @@ def _stacked(a: Matrix, b: Matrix) -> Matrix:
     return xp.vstack([cos * a[0] + sin * b[0], cos * b[0] - sin * a[0], a[1:], b[1:]])
 
 
-def factor_and_fit(summary: Summary, ridge: Number) -> tuple[Factor, Fit]:
+def factor_of(summary: Summary, ridge: Number) -> Factor:
     xp, d, eps = namespace(summary.origin), summary.n_features, epsilon(summary.origin)
     R, count = _stacked(summary.triangle, summary.recent), summary.count
     precision = xp.maximum(summary.precision[:d], eps)
@@ -176,12 +174,15 @@ def factor_and_fit(summary: Summary, ridge: Number) -> tuple[Factor, Fit]:
     factor = factor_of_triangle(R, data, origin=origin, count=count, few_rows=few_rows)
     offset = float(summary.intercept) * R[0, 1:] * reciprocal(R[0, 0])
     mean, remainder = two_sum(summary.origin, offset)
-    factor = factor._replace(moments=factor.moments._replace(mean=mean, mean_remainder=remainder))
+    return factor._replace(moments=factor.moments._replace(mean=mean, mean_remainder=remainder))
 
+
+def fit_of(summary: Summary, factor: Factor) -> Fit:
+    R, d = _stacked(summary.triangle, summary.recent), summary.n_features
     fit = in_own_units(solve(factor), factor)
     # The first row of R holds the mean residual, which an intercept takes away.
     residuals = (R[:, 1 + d :] - R[:, 1 : 1 + d] @ fit.params.coef)[int(summary.intercept) :]
-    return factor, fit._replace(rss=(residuals * residuals).sum())
+    return fit._replace(rss=(residuals * residuals).sum())
 
 
 def inverse_root(factor: Factor) -> Matrix:

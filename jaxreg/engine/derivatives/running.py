@@ -70,7 +70,7 @@ class _Equations(NamedTuple):
     def turning(self, solution: Matrix) -> Matrix:
         """What a shortest solution gains as the null space turns; see `derivatives/optimum.py`.
 
-        It has the form `matrix @ multiplier / metric`, and gains the null part of that's change.
+        The solution is `matrix @ multiplier / metric`. It gains the null part of that change.
         """
         factor, metric = self.factor, without_derivatives(self.metric)
         multiplier = self.fixed_solve(metric * solution)

@@ -42,10 +42,8 @@ class Problem(NamedTuple):
 
     def objective(self, theta: Theta, rows: Rows | None = None, share: Number = 1.0) -> Number:
         """The loss on `rows`, by default all, plus their `share` of the ridge penalty."""
-        params, rows = (
-            self.params(theta, self.row_units),
-            self.with_standardised_y(rows or self.data.rows),
-        )
+        params = self.params(theta, self.row_units)
+        rows = self.with_standardised_y(rows or self.data.rows)
         penalty = share * (self.data.ridge * params.coef.T * params.coef.T).sum()
         if self.loss is rss:
             return self.sum_over(rss, params, rows) + penalty
