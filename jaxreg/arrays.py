@@ -135,3 +135,13 @@ def _matmul_on_device(a: jax.Array, b: jax.Array) -> jax.Array:
     on_cpu = partial(jnp.matmul, precision=_CPU_PRECISIONS.get(a.dtype.name, "highest"))
     elsewhere = partial(jnp.matmul, precision="highest")
     return jax.lax.platform_dependent(a, b, cpu=on_cpu, default=elsewhere)
+
+
+def readable(value: Any, **options: Any) -> str:
+    """An array's numbers with no word of its type, by the `options` of `np.array2string`."""
+    is_known = isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
+    if isinstance(value, np.ndarray | np.generic | int) or (
+        is_known and value.is_fully_addressable
+    ):
+        return np.array2string(np.asarray(value), separator=", ", **options)
+    return repr(value)

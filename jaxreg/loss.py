@@ -14,6 +14,7 @@ from jaxreg.arrays import (
     column_names,
     index_of,
     matmul,
+    readable,
 )
 from jaxreg.errors import JaxregError
 
@@ -26,6 +27,9 @@ class Params(NamedTuple):
     # Like any pytree it holds what it is given: numbers, lists, arrays, or optax's labels.
     intercept: Any
     coef: Any
+
+    def __repr__(self) -> str:
+        return f"Params(intercept={readable(self.intercept)}, coef={readable(self.coef)})"
 
 
 def predict(params: Params, X: ArrayLike) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import Array, readable
 from jaxreg.loss import Params
 
 
@@ -52,6 +52,23 @@ class Solution(NamedTuple):
         if isinstance(self.status, jax.Array):  # `== 0` would trip a user's `transfer_guard`
             return ~self.status.astype(bool)
         return self.status == Status.CONVERGED.value
+
+    def __repr__(self) -> str:
+        """A line for each field that is set. A history, which is long, is only named."""
+        fields = {"intercept": self.intercept, "coef": self.coef, "rss": self.rss}
+        fields |= {"status": self.status, "steps": self.steps, "passes": self.passes}
+        lines = ["Solution("]
+        for name, value in (fields | {"rank": self.rank}).items():
+            if value is not None:
+                start, formatter = f"    {name}=", {"int": _status_name} if name == "status" else {}
+                lines.append(f"{start}{readable(value, prefix=start, formatter=formatter)},")
+        if self.history is not None:
+            lines.append("    history=History(...),")
+        return "\n".join([*lines, ")"])
+
+
+def _status_name(code: int) -> str:
+    return next((status.name for status in Status if status == code), str(code))
 
 
 class RidgePath(NamedTuple):

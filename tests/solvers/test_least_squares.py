@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -125,3 +126,14 @@ def test_ridge_on_wide_data_in_mixed_units_is_exact():
     fit = least_squares(X, y, weights=weights, ridge=0.5)
     assert fit.rank == 9
     assert digits(flat(fit), exact_fit(X, y, weights, 0.5)) >= 12
+
+
+def test_a_solution_prints_plain_numbers_and_the_name_of_its_status():
+    fit = least_squares([0, 1, 2], [1.5, 3.75, 6])
+    assert repr(fit.params) == "Params(intercept=1.5, coef=[2.25])"
+    fields = ["intercept=1.5", "coef=[2.25]", "rss=0.", "status=CONVERGED", "steps=0", "rank=2"]
+    assert repr(fit).replace(",", "").split() == ["Solution(", *fields, ")"]
+    assert "status=[CONVERGED, DIVERGED]" in repr(fit._replace(status=jnp.array([0, 2])))
+    assert "status=7" in repr(jax.tree.map(lambda leaf: 7, fit))
+    jax.eval_shape(lambda traced: fields.append(repr(traced)), fit)
+    assert "Tracer" in fields[-1]
