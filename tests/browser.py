@@ -30,7 +30,7 @@ class Reader:
     def read(self, expression):
         self.wait()
         return self.page.evaluate(
-            f"(({{state, points, bowl, progress}}) => {expression})({EXPLORER})"
+            f"(({{state, points, bowl, progress, errors}}) => {expression})({EXPLORER})"
         )
 
     def text(self, selector):
@@ -55,8 +55,8 @@ class Reader:
     def pixel(self, view, point):
         """Where on the screen a point of a view is."""
         x, y = self.read(f"{view}.chart.toPixel({[float(value) for value in point]})")
-        box = self.page.locator(f"#{view}").bounding_box()
-        return box["x"] + x, box["y"] + y
+        box, zoom = self.page.locator(f"#{view}").bounding_box(), self.read(f"{view}.chart.zoom")
+        return box["x"] + zoom * x, box["y"] + zoom * y
 
     def drag(self, view, start, end):
         """The button stays down, so that a test sees what happens during the drag."""

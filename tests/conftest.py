@@ -134,14 +134,14 @@ def visit(browser):
 
     contexts, complaints = [], []
 
-    def visit(path, width=1200, **options):
-        viewport = {"width": width, "height": 800}
+    def visit(path, width=1200, height=800, address="", **options):
+        viewport = {"width": width, "height": height}
         contexts.append(browser.new_context(viewport=viewport, offline=True, **options))
         page = contexts[-1].new_page()
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + address)
         return Reader(page)
 
     yield visit

@@ -23,6 +23,10 @@ def _solving(text: str) -> Any:
     return Option(help=text, rich_help_panel="Solver")
 
 
+def _opening(text: str) -> Any:
+    return Option(help=text, rich_help_panel="What the page opens on", show_default=False)
+
+
 File = Annotated[Path, Argument(help="A text, xlsx or Parquet file, or - for standard input.")]
 Target = Annotated[str | None, Option("--target", "-t", help="The column to predict.")]
 Features = Annotated[
@@ -206,6 +210,18 @@ def explore(
         Option("--feature", "-f", help="The one column to fit on, if several could serve."),
     ] = None,
     out: Annotated[Path, Option(help="The page to write.")] = Path("jaxreg-explorer.html"),
+    step_size: Annotated[float | None, _opening("It multiplies a batch's summed gradient.")] = None,
+    momentum: Annotated[float | None, _opening("The share of the velocity that is kept.")] = None,
+    batch_size: Annotated[int | None, _opening("The rows of a step. By default, all.")] = None,
+    sampling: Annotated[str | None, _opening("replacement, reshuffle, once or in_order.")] = None,
+    seed: Annotated[int | None, _opening("It picks the random rows.")] = None,
+    average: Annotated[bool | None, _opening("Average the iterates.")] = None,
+    burn_in: Annotated[int | None, _opening("The steps that the average leaves out.")] = None,
+    scaling: Annotated[str | None, _opening("Of the columns: raw, length or standard.")] = None,
+    start: Annotated[str | None, _opening("INTERCEPT,SLOPE on the scaled columns.")] = None,
+    moved: Annotated[
+        list[str] | None, _opening("ROW,X,Y moves the point at that position, from 0; repeat it.")
+    ] = None,
     exclude: Exclude = None,
     missing: Missing = None,
     totals: Totals = None,

@@ -1,6 +1,8 @@
 """`jaxreg explore`: from two columns of a file to a page."""
 
+import contextlib
 import sys
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,14 @@ import pandas as pd
 
 import jaxreg
 from jaxreg.errors import JaxregError
+from jaxreg.explorer.page import LINE
+from jaxreg.tables.encode import Column
 from jaxreg.tables.files.table import Format
 from jaxreg.tables.matrix import load_columns
 from jaxreg.tables.names import listed, printable
 from jaxreg.tables.notes import notes_on_the_table
+
+MILLISECONDS_A_DAY = 86_400_000
 
 
 def write_explorer(
@@ -19,12 +25,19 @@ def write_explorer(
     target: str | None,
     features: list[str] | None,
     out: Path,
-    reading: dict[str, Any],
+    options: dict[str, Any],
 ) -> None:
     if file is None:
         target, features = target or "Profit", features or ["R&D Spend"]
     elif target is None:
         raise JaxregError("name the column to predict with --target")
+
+    reading = {f.name: options[f.name] for f in fields(Format) if f.name in options}
+    set_up = {name: value for name, value in options.items() if name not in reading}
+    if "start" in set_up:
+        set_up["start"] = _numbers("--start", "INTERCEPT,SLOPE", set_up["start"])
+    moves = (_numbers("--moved", "ROW,X,Y", text) for text in set_up.get("moved", ()))
+    set_up["moved"] = {row: point for row, *point in moves}
 
     data = file or jaxreg.datasets.load_startups()
     matrix = load_columns(data, target, features, Format(**reading))
@@ -33,8 +46,26 @@ def write_explorer(
             f"the explorer draws one feature, and here are {len(matrix.terms)}: "
             f"{listed(matrix.terms)}; name one column of numbers with --feature"
         )
-    x = pd.Series(matrix.rows.X[:, 0], name=matrix.terms[0])
-    jaxreg.explore(x, pd.Series(matrix.rows.y, name=matrix.target)).save(out)
+    index, first_line = pd.Index(matrix.index), matrix.design.table.first_line
+    if first_line is not None:
+        index = (index + first_line).rename(LINE)
+    x = _as_given(pd.Series(matrix.rows.X[:, 0], index, name=matrix.terms[0]), matrix.features[0])
+    y = _as_given(pd.Series(matrix.rows.y, index, name=matrix.target), matrix.design.target)
+    jaxreg.explore(x, y, **set_up).save(out)
     for note in notes_on_the_table(matrix):
         print(printable(note), file=sys.stderr)
     print(f"Saved {printable(out)}. Open it in a browser.", file=sys.stderr)
+
+
+def _numbers(option: str, form: str, text: str) -> list[float]:
+    with contextlib.suppress(ValueError):
+        if text.count(",") == form.count(","):
+            return [float(part) for part in text.split(",")]
+    raise JaxregError(f"{option} takes numbers as {form}, not {text!r}")
+
+
+def _as_given(values: pd.Series, column: Column) -> pd.Series:
+    """A fit counts dates in days, and the explorer shows them as dates."""
+    if column.reading.kind != "date":
+        return values
+    return (values * MILLISECONDS_A_DAY).round().astype("int64").astype("datetime64[ms]")

@@ -20,10 +20,12 @@ from jaxreg.engine.inputs.user_loss import as_it_is_now, call_loss
 from jaxreg.engine.numerics.backend import length
 from jaxreg.engine.numerics.blocks import Rows, join
 from jaxreg.engine.numerics.tracing import compiled, for_numpy_input, in_float64
+from jaxreg.engine.run import SAMPLINGS
 from jaxreg.engine.running import extend
 from jaxreg.engine.views import Descended, accurate_factor, as_descended
 
 __all__ = [
+    "SAMPLINGS",
     "Descended",
     "Factor",
     "Rows",

@@ -55,7 +55,7 @@ class Solution(NamedTuple):
 
     def __repr__(self) -> str:
         """A line for each field that is set. A history, which is long, is only named."""
-        fields = {"intercept": self.intercept, "coef": self.coef, "rss": self.rss}
+        fields: dict[str, Any] = {"intercept": self.intercept, "coef": self.coef, "rss": self.rss}
         fields |= {"status": self.status, "steps": self.steps, "passes": self.passes}
         lines = ["Solution("]
         for name, value in (fields | {"rank": self.rank}).items():

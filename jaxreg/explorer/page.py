@@ -6,6 +6,7 @@ import html
 import json
 import os
 import re
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ import pandas as pd
 from jaxreg.arrays import ArrayLike, column_names
 from jaxreg.engine import checks
 from jaxreg.errors import JaxregError
-from jaxreg.explorer.opening import choose_opening, draw_picture
-from jaxreg.plot.style import line_data
+from jaxreg.explorer.picture import draw_picture
+from jaxreg.explorer.set_up import MAX_SIZE, SetUp, completed
+from jaxreg.plot.style import in_days, is_date, line_data
 from jaxreg.tables.names import printable
 
 MAX_ROWS = 1_000_000  # a page of 21 MB
-SIZES = (1e-50, 1e50)  # of a column; on raw ones the page multiplies squares of both
+LINE = "line"  # the name of an index that holds the numbers of a file's lines
 WEB = files("jaxreg.explorer") / "web"
 IMPORT = re.compile(r'^import [^;]* from "\./(.+)";\n', re.MULTILINE)
 
@@ -46,10 +48,11 @@ PAGE = """\
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
 <link rel="icon" href="data:,">
 <title>{title}</title>
 </head>
-<body style="margin: 0">
+<body data-jaxreg-page style="margin: 0">
 {element}</body>
 </html>
 """
@@ -58,16 +61,17 @@ PAGE = """\
 class Explorer:
     """What `explore` returns. It shows itself in a notebook."""
 
-    def __init__(self, x: pd.Series, y: pd.Series) -> None:
-        opening = choose_opening(x.to_numpy(), y.to_numpy())
+    def __init__(self, x: pd.Series, y: pd.Series, dates: list[bool], set_up: SetUp) -> None:
         self._title = f"{y.name} against {x.name}"
-        self._picture = draw_picture(x, y, opening)
+        self._picture = draw_picture(x, y, dates, set_up)
         self._content = {
             "markup": f"<style>\n{_read('explorer.css')}</style>\n{_read('explorer.html')}",
-            "names": [x.name, y.name],
-            "x": _base64(x.to_numpy("<f8").tobytes()),
-            "y": _base64(y.to_numpy("<f8").tobytes()),
-            "opening": {"scaling": opening.scaling, "stepSize": opening.step_size},
+            "columns": [
+                {"name": c.name, "isDate": date, "values": _base64(c.to_numpy("<f8").tobytes())}
+                for c, date in zip((x, y), dates)
+            ],
+            "rows": _names_of_rows(x.index),
+            "opening": set_up.address(),
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -92,29 +96,84 @@ class Explorer:
         return f"<Explorer of {self._title}: show it in a notebook, or call .save('page.html')>"
 
 
-def explore(x: ArrayLike, y: ArrayLike) -> Explorer:
+def explore(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    step_size: float | None = None,
+    momentum: float = 0.0,
+    batch_size: int | None = None,
+    sampling: str = "replacement",
+    seed: int = 0,
+    average: bool = False,
+    burn_in: int = 200,
+    scaling: str | None = None,
+    start: ArrayLike = (0.0, 0.0),
+    moved: Mapping[int, ArrayLike] | None = None,
+) -> Explorer:
     """Gradient descent and SGD on the line of `y` against `x`, with sliders and predictions.
 
-    `x` and `y` are one column each. Those of pandas give the axes their names.
+    `x` and `y` are one column each, of numbers or dates. Those of pandas name the axes and the
+    rows. The other arguments set what the page opens on, and the page lists them for any set-up.
 
-    >>> explore([0, 1, 2], [1, 3, 4])
+    `step_size` multiplies the gradient summed over a batch of `batch_size` rows. By default it is
+    a stable step, on all rows. `momentum` is the share of the velocity that a step keeps.
+    `sampling` is as for `sgd`, and `seed` picks the random rows. With `average`, the answer is the
+    mean of the iterates after step `burn_in`.
+
+    `scaling` makes the columns "raw", of "length" 1, or "standard". `start` is the intercept and
+    the slope on those columns. `moved` maps a row's position, from 0, to a new point `(x, y)`.
+
+    >>> explore([0, 1, 2], [1, 3, 4], step_size=0.1, momentum=0.5)
     <Explorer of y against x: show it in a notebook, or call .save('page.html')>
     """
-    rows = line_data(x, y)
+    feature, target = _columns(x, y)
+    given = SetUp(
+        step_size=step_size,
+        momentum=momentum,
+        batch_size=batch_size,
+        sampling=sampling,
+        seed=seed,
+        average=average,
+        burn_in=burn_in,
+        scaling=scaling,
+        start=start,
+        moved={} if moved is None else moved,
+    )
+    set_up = completed(given, feature.to_numpy(), target.to_numpy())
+    return Explorer(feature, target, [is_date(x), is_date(y)], set_up)
+
+
+def _columns(x: Any, y: Any) -> tuple[pd.Series, pd.Series]:
+    """With their names and the labels of their rows, and with dates in days."""
+    x, y = (c.squeeze("columns") if isinstance(c, pd.DataFrame) else c for c in (x, y))
+    rows = line_data(in_days(x), in_days(y))
     if len(rows.y) > MAX_ROWS:
         raise JaxregError(f"the explorer's limit is {MAX_ROWS:,} rows; give it a random sample")
-    feature = pd.Series(rows.X[:, 0], name=_name_of(x, default="x"))
-    target = pd.Series(rows.y, name=_name_of(y, default="y"))
+    index = next((column.index for column in (x, y) if isinstance(column, pd.Series)), None)
+    feature = pd.Series(rows.X[:, 0], index, name=_name_of(x, default="x"))
+    target = pd.Series(rows.y, index, name=_name_of(y, default="y"))
     if feature.nunique(dropna=False) < 2:
         raise JaxregError(f"{feature.name!r} must have two different values, or no line is best")
     checks.name_non_finite(rows)
     for column in (feature, target):
-        if column.any() and not SIZES[0] < column.abs().max() < SIZES[1]:
+        if column.any() and not 1 / MAX_SIZE < column.abs().max() < MAX_SIZE:
             raise JaxregError(
-                f"the explorer takes columns of sizes from {SIZES[0]:g} to {SIZES[1]:g}; "
+                f"the explorer takes columns of sizes from {1 / MAX_SIZE:g} to {MAX_SIZE:g}; "
                 f"put {column.name!r} in other units"
             )
-    return Explorer(feature, target)
+    return feature, target
+
+
+def _names_of_rows(index: pd.Index) -> dict[str, Any]:
+    """Rows that are numbered in turn need no list, but only the first number."""
+    noun = LINE if index.name == LINE else "row"
+    if index.dtype.kind == "i" and index.equals(pd.RangeIndex(index[0], index[0] + len(index))):
+        return {"noun": noun, "first": int(index[0])}
+    return {
+        "noun": noun,
+        "labels": [printable(label) for label in index.to_flat_index().astype(str)],
+    }
 
 
 def script() -> str:

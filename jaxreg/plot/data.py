@@ -5,15 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 
 from jaxreg.arrays import ArrayLike
 from jaxreg.loss import Params, predict
 from jaxreg.plot import style
 from jaxreg.plot.paths import line_path
-from jaxreg.tables.files.dates import days
 
 
 def lines(
@@ -26,7 +23,10 @@ def lines(
     """
     ax = style.axes_or_new(ax)
     style.label(ax, getattr(x, "name", None) or "x", getattr(y, "name", None) or "y")
-    shown = style.line_data(_in_days(x, ax.xaxis), _in_days(y, ax.yaxis))
+    for values, axis in ((x, ax.xaxis), (y, ax.yaxis)):
+        if style.is_date(values):
+            style.show_dates(axis)
+    shown = style.line_data(style.in_days(x), style.in_days(y))
     shown = shown.take(style.thinned(len(shown.y)))
     ax.scatter(shown.X[:, 0], shown.y, s=16, color="0.45", alpha=0.8, linewidths=0)
     ax.margins(0.06, 0.12)
@@ -38,14 +38,6 @@ def lines(
         (entries[name],) = ax.plot(ends, heights, dash, color=colour, linewidth=2)
     style.legend(ax, entries)
     return ax
-
-
-def _in_days(values: Any, axis: Axis) -> Any:
-    if getattr(getattr(values, "dtype", None), "kind", "") != "M":
-        return values
-    style.show_dates(axis)
-    counted = days(pd.Series(values))
-    return counted if isinstance(values, pd.Series) else counted.to_numpy()
 
 
 def _line_of(fit: Any) -> Params:

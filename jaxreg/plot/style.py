@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -14,6 +15,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from jaxreg.arrays import ArrayLike
 from jaxreg.engine import Rows, checks
 from jaxreg.errors import JaxregError
+from jaxreg.tables.files.dates import days
 from jaxreg.tables.names import printable
 
 # Okabe and Ito's colours, which survive colour blindness.
@@ -30,6 +32,18 @@ def axes_or_new(ax: Axes | None, **kind: Any) -> Any:
 def label(ax: Axes, x: object, y: object) -> None:
     ax.set_xlabel(printable(x), **AS_TEXT)
     ax.set_ylabel(printable(y), **AS_TEXT)
+
+
+def is_date(values: Any) -> bool:
+    return getattr(getattr(values, "dtype", None), "kind", "") == "M"
+
+
+def in_days(values: Any) -> Any:
+    """Dates as days since 1970, and anything else as it is."""
+    if not is_date(values):
+        return values
+    counted = days(pd.Series(values))
+    return counted if isinstance(values, pd.Series) else counted.to_numpy()
 
 
 def show_dates(axis: Axis) -> None:

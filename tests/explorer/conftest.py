@@ -17,8 +17,8 @@ def reader(visit, startups_page):
 
 @pytest.fixture
 def explore(visit, tmp_path):
-    def explore(x, y, **options):
-        jaxreg.explore(x, y).save(path := tmp_path / "page.html")
-        return visit(path, **options)
+    def explore(x, y, **set_up):
+        jaxreg.explore(x, y, **set_up).save(path := tmp_path / "page.html")
+        return visit(path)
 
     return explore

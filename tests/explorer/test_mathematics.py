@@ -46,6 +46,17 @@ def test_the_limit_the_path_and_the_prediction_are_the_librarys(reader, scaling,
     np.testing.assert_allclose(predicted[: len(path)], excess, rtol=1e-6)
 
 
+def test_the_error_along_each_eigenvector_shrinks_by_its_own_factor(reader):
+    x, y = SCALED["length"]
+    values, vectors = np.linalg.eigh(theory.analyse(x, y, scale=False).hessian)
+    first = -np.hstack(least_squares(x, y).params) @ vectors
+    shown = reader.read("[0, 1, 2].map((k) => [errors.error(0, k), errors.error(1, k)])")
+    expected = (
+        first * (1 - 0.01 * values) ** np.arange(3)[:, None]
+    )  # e_k = (1 - step * value)^k e_0
+    np.testing.assert_allclose(np.sign(shown[0]) * shown, np.sign(first) * expected)
+
+
 @pytest.mark.slow
 def test_standardised_columns_are_what_the_solvers_descend_by_default(reader):
     reader.choose(scaling="standard", step_size=0.002)
@@ -98,7 +109,12 @@ def test_sgd_takes_the_librarys_steps_on_the_same_order_of_rows(reader, batch_si
 
 @pytest.mark.parametrize(
     ("sampling", "whole", "repeats"),
-    [("once", True, True), ("reshuffle", True, False), ("replacement", False, False)],
+    [
+        ("once", True, True),
+        ("in_order", True, True),
+        ("reshuffle", True, False),
+        ("replacement", False, False),
+    ],
 )
 @pytest.mark.slow
 def test_each_sampling_visits_the_rows_as_it_says(reader, sampling, whole, repeats):

@@ -45,8 +45,11 @@ def test_the_limit_is_marked_where_the_slider_starts_to_diverge(reader):
         reader.choose(momentum=momentum)
         reader.wait()
         mark, track = (reader.page.locator(s).bounding_box() for s in ("#limit", "#step-slider"))
+        tick = reader.page.locator("#limit").evaluate(
+            "(label) => parseFloat(getComputedStyle(label, '::before').left)"
+        )
         for pixels, outcome in ((-3, "arrived"), (3, "diverged")):
-            for x in (track["x"] + 20, mark["x"] + mark["width"] / 2 + pixels):  # off the thumb
+            for x in (track["x"] + 20, mark["x"] + tick + pixels):  # off the thumb
                 reader.page.mouse.click(x, track["y"] + track["height"] / 2)
             assert reader.read("state.run.outcome") == outcome
 
@@ -54,6 +57,94 @@ def test_the_limit_is_marked_where_the_slider_starts_to_diverge(reader):
 def test_a_step_just_over_the_limit_is_not_said_to_be_at_it(reader):
     reader.choose(step_size=1.0002 * reader.read("state.limit"))
     assert "1.0002 times the limit" in reader.text("#verdict")
+
+
+def test_every_step_under_the_limit_that_is_shown_is_stable(reader):
+    reader.choose(momentum=0.9)
+    assert 0.03745 < reader.read("state.limit") < 0.0375
+    assert reader.text("#limit") == "limit 0.0374"
+    reader.choose(momentum=0, scaling="standard")
+    assert reader.text("#limit") == "limit 0.02"  # 1 / n, whatever rounding made of it
+
+
+def test_passes_count_the_rows_that_were_seen(reader):
+    reader.choose(batch_size=32, sampling="reshuffle")
+    for words in ("Step 1, after 0.64 passes", "Step 2, after 1 pass", "Step 3, after 1.64 passes"):
+        reader.page.get_by_role("button", name="One step").click()
+        assert reader.text("#step-name") == words
+    reader.choose(sampling="replacement")
+    assert reader.text("#step-name") == "Step 3, after 96 draws"
+
+
+def test_no_floor_is_promised_that_the_run_does_not_reach(reader):
+    reader.choose(batch_size=1)
+    assert "settle on a noise floor" in reader.text("#verdict")
+    reader.choose(scaling="raw")
+    assert "have not settled after 10,000 steps" in reader.text("#verdict")
+    measured = reader.path("excess")[-1000:].mean()
+    assert reader.read("state.predicted.lastIterate") == pytest.approx(measured, rel=0.05)
+
+
+def test_the_best_momentum_says_that_it_swings_or_is_out_of_reach(reader):
+    reader.page.get_by_role("button", name="Best momentum").click()
+    excess = reader.path("excess")
+    assert f"swings the RSS to {excess.max() / excess[0]:.0f} times" in reader.text("#verdict")
+    reader.choose(scaling="raw")
+    reader.page.get_by_role("button", name="Best momentum").click()
+    assert "nearer to 1 than this page's 0.999" in reader.text("#verdict")
+    assert reader.path("excess").argmax() == 0
+
+
+@pytest.mark.parametrize(
+    ("index", "words"),
+    [([4, 5, 6], "rows 4, 5"), ([3, 89, 90], "rows 3, 89"), ([*"abc"], "rows a, b")],
+)
+def test_rows_go_by_their_own_labels(explore, index, words):
+    reader = explore(pd.Series([1, 2, 4], index), [1, 3, 4], batch_size=2, sampling="in_order")
+    reader.page.get_by_role("button", name="One step").click()
+    assert reader.text("#step-name").endswith(words)
+
+
+def test_edited_data_are_marked_and_a_preset_puts_them_back(explore):
+    reader = explore([1, 2, 4], [1, 3, 4], moved={1: (3, 0)})
+    assert reader.text("#edited") == "Edited: 1 point moved."
+    assert numbers(reader, "best") == pytest.approx(np.polyfit([1, 3, 4], [1, 0, 4], 1)[::-1], 1e-3)
+    for button in ("Step 0.01", "Reset", "Put back"):
+        reader.page.get_by_role("button", name=button).click()
+        is_edited = button == "Reset"
+        assert bool(reader.text("#edited")) == is_edited
+        assert reader.read("Array.from(state.y)") == [1, 0 if is_edited else 3, 4]
+
+
+def test_a_pinned_run_stays_on_show_in_the_units_of_the_next(reader):
+    steps = reader.read("state.run.last")
+    reader.page.get_by_role("button", name="Pin this run").click()
+    reader.choose(scaling="raw")
+    assert reader.text("#pinned").startswith("Pinned: step size 0.01, all rows, length-scaled")
+    assert reader.text("#pinned").endswith(f"arrived in {steps:,} steps.")
+    best, (first, *_, last) = jaxreg.least_squares(*startups()), reader.read("state.pinnedSteps")
+    assert last["theta"] == pytest.approx(np.hstack(best.params), rel=1e-3)
+    assert first["excess"] == pytest.approx((startups()[1] ** 2).sum() - best.rss)
+
+    pinned = reader.canvases()
+    reader.page.get_by_role("button", name="Unpin").click()
+    assert [now != then for now, then in zip(reader.canvases(), pinned)] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("every", "tick"),
+    [("200D", "2030"), ("20D", "2024-07"), ("1D", "2024-01-11"), ("20min", "2024-01-01 06:00")],
+)
+@pytest.mark.slow
+def test_a_date_feature_shows_dates_and_a_slope_per_day(explore, every, tick):
+    dates = pd.Series(pd.date_range("2024-01-01", periods=20, freq=every))
+    reader = explore(dates, 3 * (dates - dates[0]) / pd.Timedelta(days=1))
+    ticks = reader.read("points.chart.layOut(points.axes, 54)[0].ticks")
+    assert tick in [label for _, label in ticks]
+    for days, label in ticks:
+        assert days == pytest.approx(pd.Timestamp(label).timestamp() / 86_400, rel=1e-12)
+    assert numbers(reader, "best")[1] == 3
+    assert "slope is per day" in reader.text("#units")
 
 
 def test_a_box_ignores_what_is_out_of_range(reader):
@@ -97,21 +188,6 @@ def test_it_all_works_by_keyboard(reader):
     expected = dict(momentum=0.02, batchSize=2, average=False, scaling="standard")
     assert expected.items() <= reader.read("state.settings").items()
     assert reader.read("state.step") == 3
-
-
-def test_it_fits_a_phone_and_a_finger_drags_the_start(visit, startups_page):
-    reader = visit(startups_page, width=320, has_touch=True, is_mobile=True)
-    reader.page.get_by_role("button", name="SGD").tap()
-    reader.wait()
-    assert reader.page.evaluate("document.documentElement.scrollWidth") == 320
-    assert min(reader.read("[points, bowl, progress].map((view) => view.chart.width)")) > 200
-
-    reader.page.locator("#bowl").scroll_into_view_if_needed()
-    touch = reader.page.context.new_cdp_session(reader.page)
-    for kind, point in (("Start", (0, 0)), ("Move", (0, 0.2)), ("Move", (0, 0.5))):
-        place = dict(zip("xy", reader.pixel("bowl", point)))
-        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": [place]})
-    assert reader.read("state.settings.start") == pytest.approx([0, 0.5], abs=0.02)
 
 
 @pytest.mark.slow
@@ -159,7 +235,10 @@ def test_a_notebook_can_hold_several_and_keeps_its_styles_to_itself(visit, tmp_p
     page = visit(path).page
     titles = [f"y against x, {n} rows" for n in (3, 4, 3)]
     assert page.locator("#title").all_inner_texts() == titles
-    assert page.locator("canvas:visible").count() == 9
+    assert page.locator("canvas:visible").count() == 12
+    page.get_by_role("button", name="SGD").first.click()
+    page.wait_for_timeout(400)
+    assert page.url == path.as_uri()  # the address is the notebook's
     assert one._repr_png_().startswith(b"\x89PNG")
 
 

@@ -119,7 +119,8 @@ def test_compare_prints_a_table_or_json_and_plots(tmp_path):
 def test_explore_writes_the_page_of_two_columns_and_spares_its_input(tmp_path):
     (path := tmp_path / "a.csv").write_text(text := "Größe;y\n1,5;2\n2,5;\n3,5;7\n4,5;8\n", "utf-8")
     result = run("explore", path, "-t", "Y", "--out", tmp_path / "a.html")
-    explore(pd.Series([1.5, 3.5, 4.5], name="Größe"), [2, 7, 8]).save(tmp_path / "b.html")
+    lines = pd.Index([2, 4, 5], name="line")
+    explore(pd.Series([1.5, 3.5, 4.5], lines, name="Größe"), [2, 7, 8]).save(tmp_path / "b.html")
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
     assert "missing values: 1" in result.stderr
     assert run("explore", path, "-t", "y", "--out", path).exit_code == 1
@@ -188,6 +189,8 @@ def test_names_that_look_like_markup_stay_text(tmp_path):
         (["compare", CATEGORIES, "-t", "region"], "not a number"),
         (["demo", CATEGORIES], "no column 'Profit'"),
         (["explore", CATEGORIES], "with --target"),
+        (["explore", "--start", "1"], "--start takes numbers as INTERCEPT,SLOPE"),
+        (["explore", "--moved", "1,a,2"], "--moved takes numbers as ROW,X,Y"),
         (["explore", CATEGORIES, "-t", "y"], "name one column of numbers with --feature"),
         (["explore", CATEGORIES, "-t", "y", "-f", "x", "--out", "no/folder/a.html"], "no/folder"),
     ],

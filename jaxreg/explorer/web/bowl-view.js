@@ -1,36 +1,44 @@
 // The contours of the RSS over the intercept and the slope, with the run's path.
 
-import { COLOURS, Chart } from "./chart.js";
+import { Chart, DASHED, DOTTED } from "./chart.js";
+import { allowDragging } from "./dragging.js";
 import { clamp, formatNumber } from "./numbers.js";
+import { DOTTED_STEPS } from "./state.js";
 
 const CONTOURS = 12;
 const CONTOUR_RATIO = 2.5; // of the RSS above its minimum, from one to the next
 const CONTOUR_POINTS = 40; // on each side
 const MARGIN = 1.5; // the window over what it must hold
 const MAX_UNSTRETCHED = 6; // an axis may be this much too long, so that angles are true
-const DOTTED_STEPS = 30;
+const AXES = ["intercept", "slope"];
 
 export class BowlView {
-  constructor(canvas, state) {
-    this.chart = new Chart(canvas);
+  constructor(canvas, state, theme) {
+    this.chart = new Chart(canvas, theme);
     this.state = state;
-    this.chart.allowDragging({
+    this.finger = allowDragging(this.chart, {
       points: () => [state.settings.start],
       pick: () => {},
       held: () => state.settings.start,
       move: (start) => state.set({ start }),
-      release: () => {}, // the start stays inside the window, which therefore need not move
+      release: state.changed, // the start stays inside the window, which therefore need not move
     });
   }
 
   draw() {
     const { chart, state } = this;
     const { problem, run, settings, step } = state;
-    const { ranges, stretch } = windowAround(state.framing, chart.size);
-    const [across, up] = ["intercept", "slope"].map((label, j) => ({ label, range: ranges[j] }));
+    const axes = (size) =>
+      windowAround(state.framing, size).ranges.map((range, j) => ({ label: AXES[j], range }));
 
-    chart.draw(across, up, () => {
-      chart.lines(contours(problem, ranges), { colour: COLOURS.faint });
+    chart.draw(axes, (colours) => {
+      const { ranges, stretch } = windowAround(state.framing, [chart.width, chart.height]);
+      chart.lines(contours(problem, ranges), { colour: colours.faint });
+      this.drawEigenvectors(colours);
+      if (state.pinned) {
+        const pinned = state.pinnedSteps.map(({ theta }) => theta);
+        chart.line(pinned, { colour: colours.pin, width: 2, dash: DOTTED });
+      }
       // A diverging path is cut where it leaves for good.
       const inside = run.steps.findLastIndex(({ theta }) => chart.contains(theta));
       const leaves = run.outcome === "diverged" && inside >= 0 && inside < run.last;
@@ -40,25 +48,42 @@ export class BowlView {
           .drawnSteps(first, last)
           .map((k) => (leaves && k > inside ? exit : run.steps[k][field]));
 
-      chart.line(path("theta", step, run.last), { colour: COLOURS.ahead });
+      chart.line(path("theta", step, run.last), { colour: colours.ahead });
       const behind = path("theta", 0, step);
-      const noisy = { colour: COLOURS.light, width: 0.8 };
-      chart.line(behind, run.batches ? noisy : { colour: COLOURS.run, width: 1.5 });
-      chart.dots(behind.slice(0, DOTTED_STEPS), { colour: COLOURS.run, radius: 2 });
-      if (step > 0) chart.line(path("theta", step - 1, step), { colour: COLOURS.accent, width: 2 });
-      chart.dots(behind.slice(-1), { colour: COLOURS.accent, radius: 4 });
+      const noisy = { colour: colours.light, width: 0.8 };
+      chart.line(behind, run.batches ? noisy : { colour: colours.run, width: 1.5 });
+      chart.dots(behind.slice(0, DOTTED_STEPS), { colour: colours.run, radius: 2 });
+      if (step > 0) chart.line(path("theta", step - 1, step), { colour: colours.accent, width: 2 });
+      chart.dots(behind.slice(-1), { colour: colours.accent, radius: 4 });
       if (settings.average && step > settings.burnIn) {
         const averages = path("average", settings.burnIn + 1, step);
-        chart.line(averages, { colour: COLOURS.average, width: 2.5 });
-        chart.dots(averages.slice(-1), { colour: COLOURS.average, radius: 4 });
+        chart.line(averages, { colour: colours.average, width: 2.5 });
+        chart.dots(averages.slice(-1), { colour: colours.average, radius: 4 });
       }
 
-      chart.dots([problem.optimum], { colour: COLOURS.ink, radius: 2.5 });
+      chart.dots([problem.optimum], { colour: colours.ink, radius: 2.5 });
       chart.label("minimum", problem.optimum);
-      chart.dots([settings.start], { colour: COLOURS.ink, radius: 7, hollow: true });
+      chart.dots([settings.start], { colour: colours.ink, radius: 7, hollow: true });
+      if (this.finger.hasTapped)
+        chart.dots([settings.start], { colour: colours.accent, radius: 6 });
       chart.label("start", settings.start, { below: true });
       if (leaves) chart.markDivergence(exit);
-      if (stretch) chart.label(stretch, [ranges[0][1], ranges[1][1]]);
+      if (stretch) chart.label(stretch, [ranges[0][1], ranges[1][0]]);
+    });
+  }
+
+  /** Both lines through the minimum. Each is named where it leaves the picture on the far side. */
+  drawEigenvectors(colours) {
+    const { chart } = this;
+    const { optimum, eigenvectors, directionNames } = this.state.problem;
+    if (!chart.contains(optimum)) return;
+    const errors = this.state.problem.errorAlongEigenvectors(this.state.settings.start);
+    const reach = chart.ranges.reduce((sum, [low, high]) => sum + high - low, 0);
+    eigenvectors.forEach((vector, j) => {
+      const end = (sign) => optimum.map((value, i) => value + sign * reach * vector[i]);
+      const ends = (errors[j] > 0 ? [-1, 1] : [1, -1]).map((s) => chart.exit(optimum, end(s)));
+      chart.line(ends, { colour: colours.data, dash: DASHED });
+      chart.label(directionNames[j], ends[0], { colour: colours.data });
     });
   }
 }

@@ -1,89 +1,122 @@
 // A canvas with axes, which is drawn on in the data's coordinates.
 
-import { clamp, roundTicks } from "./numbers.js";
+import { clamp } from "./numbers.js";
+import { roundTicks } from "./ticks.js";
 
-// Okabe and Ito's colours, which survive colour blindness, and greys.
-export const COLOURS = {
-  run: "#0072b2",
-  light: "#56b4e9",
-  ahead: "#c5deed",
-  average: "#007a59",
-  accent: "#d55e00",
-  ink: "#1b1b1b",
-  data: "#6b6b6b",
-  faint: "#c9c9c9",
-};
 export const DASHED = [5, 4];
+export const DOTTED = [1.5, 3];
 
-const MARGINS = { left: 62, right: 24, top: 8, bottom: 38 };
+// Lengths are in pixels at the page's usual font size. With a larger one, the chart is zoomed.
+const USUAL_PAGE_FONT = 14;
+const FONT_SIZE = 12;
+const MARGINS = { left: 54, right: 12, top: 8, bottom: 38 };
+const ROOM_BESIDE_TICKS = 24; // for the upright axis's name
+const GAP_BETWEEN_LABELS = 10;
 const PIXELS_FOR_A_TICK = { across: 85, up: 42 };
-const GRAB_RADIUS = 18;
 const FAR_AWAY = 1e5; // pixels; a canvas draws nothing if a coordinate is huge
-const KEY_MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const PIXELS_FOR_A_KEY = 6;
 
 export class Chart {
-  constructor(canvas) {
+  constructor(canvas, theme) {
     this.canvas = canvas;
+    this.theme = theme;
     this.context = canvas.getContext("2d");
   }
 
-  /** Of the area inside the axes, in CSS pixels. */
-  get size() {
-    const { left, right, top, bottom } = MARGINS;
-    const { clientWidth, clientHeight } = this.canvas;
-    return [Math.max(clientWidth - left - right, 1), Math.max(clientHeight - top - bottom, 1)];
-  }
-
-  /** Start afresh with two axes, each { range, label, ticks }, and call `drawInside` within them. */
-  draw(across, up, drawInside) {
+  /**
+   * Start afresh, and call `drawInside(colours)` within two axes, each { range, label, ticks }.
+   * `axes` may be a function of the width and the height that they enclose.
+   */
+  draw(axes, drawInside) {
     const { canvas, context } = this;
-    [this.width, this.height] = this.size;
-    this.ranges = [across.range, up.range];
+    if (!canvas.clientWidth) return; // it is hidden
+    this.zoom = parseFloat(getComputedStyle(canvas).fontSize) / USUAL_PAGE_FONT;
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio); // this also clears it
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.font = "12px system-ui, sans-serif";
+    context.scale(devicePixelRatio * this.zoom, devicePixelRatio * this.zoom);
+    context.font = `${FONT_SIZE}px system-ui, sans-serif`;
     context.lineJoin = "bevel";
+
+    // The margin grows until it holds the labels, which can change as the axes make way for it.
+    let [across, up] = this.layOut(axes, MARGINS.left);
+    const needed = () => ROOM_BESIDE_TICKS + Math.max(...up.ticks.map(([, t]) => this.widthOf(t)));
+    while (needed() > this.left) [across, up] = this.layOut(axes, needed());
     this.drawAxes(across, up);
     context.beginPath();
-    context.rect(MARGINS.left, MARGINS.top, this.width, this.height);
+    context.rect(this.left, MARGINS.top, this.width, this.height);
     context.clip();
-    drawInside();
+    drawInside(this.theme.colours);
+  }
+
+  /** The two axes with their ticks, beside a margin that is `left` wide. */
+  layOut(axes, left) {
+    const { right, top, bottom } = MARGINS;
+    this.left = left;
+    this.width = Math.max(this.canvas.clientWidth / this.zoom - left - right, 1);
+    this.height = Math.max(this.canvas.clientHeight / this.zoom - top - bottom, 1);
+    const both = Array.isArray(axes) ? axes : axes([this.width, this.height]);
+    const room = [this.width / PIXELS_FOR_A_TICK.across, this.height / PIXELS_FOR_A_TICK.up];
+    this.ranges = both.map(({ range }) => range);
+    return both.map(({ range, label, ticks = roundTicks }, j) => ({
+      label,
+      ticks: Array.isArray(ticks) ? ticks : ticks(range, Math.ceil(room[j]) + 1),
+    }));
   }
 
   drawAxes(across, up) {
-    const { context, width, height } = this;
-    const { left, top } = MARGINS;
-    const ticks = (axis, room) => axis.ticks ?? roundTicks(axis.range, Math.ceil(room) + 1);
-    context.strokeStyle = COLOURS.faint;
+    const { context, width, height, left } = this;
+    const { top, right } = MARGINS;
+    context.strokeStyle = this.theme.colours.faint;
     context.strokeRect(left, top, width, height);
-    context.fillStyle = COLOURS.ink;
+    context.fillStyle = this.theme.colours.ink;
     context.textBaseline = "middle";
 
     context.textAlign = "right";
-    for (const [value, label] of ticks(up, height / PIXELS_FOR_A_TICK.up)) {
+    for (const [value, label] of up.ticks) {
       const [, y] = this.toPixel([0, value]);
       context.fillRect(left - 3, y - 0.5, 3, 1);
-      context.fillText(label, left - 5, y, left - 20);
+      context.fillText(label, left - 5, y);
     }
     context.textAlign = "center";
-    for (const [value, label] of ticks(across, width / PIXELS_FOR_A_TICK.across)) {
+    let firstFree = 0; // a label that would touch the one before it is left out
+    for (const [value, label] of across.ticks) {
       const [x] = this.toPixel([value, 0]);
+      const half = this.widthOf(label) / 2;
+      const centre = clamp(x, half, left + width + right - half);
       context.fillRect(x - 0.5, top + height, 1, 3);
-      context.fillText(label, x, top + height + 12, 0.6 * PIXELS_FOR_A_TICK.across);
+      if (centre - half < firstFree || Math.abs(centre - x) > half / 2) continue;
+      context.fillText(label, centre, top + height + 12);
+      firstFree = centre + half + GAP_BETWEEN_LABELS;
     }
-    context.fillText(across.label, left + width / 2, top + height + 29, width);
+    context.fillText(this.shortened(across.label, width), left + width / 2, top + height + 29);
     context.save();
     context.rotate(-Math.PI / 2);
-    context.fillText(up.label, -top - height / 2, 7, height);
+    context.fillText(this.shortened(up.label, height), -top - height / 2, 7);
     context.restore();
+  }
+
+  widthOf(text) {
+    return this.context.measureText(text).width;
+  }
+
+  /** `text` without as much of its middle as it must lose to fit. Units often stand at its end. */
+  shortened(text, room) {
+    if (this.widthOf(text) <= room) return text;
+    const letters = [...text];
+    const ends = (kept) => [...letters.slice(0, kept), "…", ...letters.slice(-kept)].join("");
+    let kept = 1;
+    while (2 * kept + 2 < letters.length && this.widthOf(ends(kept + 1)) <= room) kept++;
+    return ends(kept);
+  }
+
+  pixelOf({ clientX, clientY }) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    return [(clientX - left) / this.zoom, (clientY - top) / this.zoom];
   }
 
   toPixel([x, y]) {
     const [across, up] = this.ranges;
     return [
-      MARGINS.left + (this.width * (x - across[0])) / (across[1] - across[0]),
+      this.left + (this.width * (x - across[0])) / (across[1] - across[0]),
       MARGINS.top + (this.height * (up[1] - y)) / (up[1] - up[0]),
     ];
   }
@@ -92,7 +125,7 @@ export class Chart {
   fromPixel([x, y]) {
     const [across, up] = this.ranges;
     return [
-      across[0] + clamp((x - MARGINS.left) / this.width, 0, 1) * (across[1] - across[0]),
+      across[0] + clamp((x - this.left) / this.width, 0, 1) * (across[1] - across[0]),
       up[1] - clamp((y - MARGINS.top) / this.height, 0, 1) * (up[1] - up[0]),
     ];
   }
@@ -144,15 +177,15 @@ export class Chart {
   }
 
   /** Words beside a point, moved as far as they must be to stay inside the axes. */
-  label(text, point, { colour = COLOURS.ink, below = false } = {}) {
+  label(text, point, { colour = this.theme.colours.ink, below = false } = {}) {
     const { context } = this;
     const [x, y] = this.toPixel(point);
-    const half = context.measureText(text).width / 2 + 4;
+    const half = this.widthOf(text) / 2 + 4;
     const place = [
-      clamp(x, MARGINS.left + half, MARGINS.left + this.width - half),
+      clamp(x, this.left + half, this.left + this.width - half),
       clamp(y + (below ? 17 : -14), MARGINS.top + 10, MARGINS.top + this.height - 9),
     ];
-    context.strokeStyle = "white";
+    context.strokeStyle = this.theme.colours.paper;
     context.lineWidth = 4;
     context.setLineDash([]);
     context.strokeText(text, ...place);
@@ -161,51 +194,8 @@ export class Chart {
   }
 
   markDivergence(point) {
-    this.dots([point], { colour: COLOURS.accent, radius: 6 });
-    this.label("diverges", point, { colour: COLOURS.accent, below: true });
-  }
-
-  /** The index of the point that a pointer at `pixel` would pick up, or -1. */
-  nearest(points, pixel) {
-    const distances = points
-      .map((point) => this.toPixel(point))
-      .map(([x, y]) => Math.hypot(x - pixel[0], y - pixel[1]));
-    const least = Math.min(...distances);
-    return least <= GRAB_RADIUS ? distances.indexOf(least) : -1;
-  }
-
-  /**
-   * Let a mouse, a finger or the arrow keys move one of `points()`. `pick(index)` is told which,
-   * `held()` says where that one is, and `move(point)` is followed in the end by `release()`.
-   */
-  allowDragging({ points, pick, held, move, release }) {
-    const { canvas } = this;
-    const pixelOf = ({ clientX, clientY }) => {
-      const { left, top } = canvas.getBoundingClientRect();
-      return [clientX - left, clientY - top];
-    };
-    const under = (pointer) => (this.ranges ? this.nearest(points(), pixelOf(pointer)) : -1);
-
-    // A finger that is not on a point still scrolls the page.
-    const holdThePage = (event) => under(event.touches[0]) >= 0 && event.preventDefault();
-    canvas.addEventListener("touchstart", holdThePage, { passive: false });
-    canvas.addEventListener("pointerdown", (event) => {
-      const index = under(event);
-      if (index < 0) return;
-      canvas.setPointerCapture(event.pointerId);
-      pick(index);
-    });
-    canvas.addEventListener("pointermove", (event) => {
-      if (canvas.hasPointerCapture(event.pointerId)) move(this.fromPixel(pixelOf(event)));
-      else canvas.style.cursor = under(event) < 0 ? "" : "grab";
-    });
-    canvas.addEventListener("lostpointercapture", release);
-    canvas.addEventListener("keydown", (event) => {
-      const direction = KEY_MOVES[event.key];
-      if (!direction) return;
-      event.preventDefault();
-      move(this.fromPixel(this.toPixel(held()).map((p, j) => p + PIXELS_FOR_A_KEY * direction[j])));
-      release();
-    });
+    const colour = this.theme.colours.accent;
+    this.dots([point], { colour, radius: 6 });
+    this.label("diverges", point, { colour, below: true });
   }
 }

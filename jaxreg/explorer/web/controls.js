@@ -1,8 +1,8 @@
 // The sliders, boxes and buttons. Each writes to the state, and `draw` makes them all show it.
 
+import { MAX_MOMENTUM } from "./address.js";
 import { MAX_STEPS } from "./descent.js";
-import { clamp, formatCount, formatNumber, widening } from "./numbers.js";
-import { MAX_MOMENTUM } from "./state.js";
+import { clamp, formatCount, formatNumber, roundDown, widening } from "./numbers.js";
 
 const STEP_DECADES = { below: 3, above: 1 }; // of the limit, that the step's slider covers
 const SHOWN_DIGITS = 4;
@@ -40,11 +40,13 @@ export class Controls {
     );
 
     for (const name of ["slow", "wild", "sgd"]) {
-      this.on(name, "click", () => state.showExercise(name));
+      this.on(name, "click", () => state.showPreset(name));
     }
     this.on("best-momentum", "click", () => state.useBestMomentum());
-    this.on("reset", "click", () => state.reset());
-    this.on("redraw", "click", () => state.set({ seed: Math.random() }));
+    this.on("reset", "click", () => state.open(state.opening));
+    this.on("put-back", "click", () => state.open({ ...state.settings, moved: [] }));
+    this.on("pin", "click", () => state.togglePin());
+    this.on("redraw", "click", () => state.set({ seed: state.settings.seed + 1 }));
     this.on("play", "click", () => state.playOrPause());
     this.on("step", "click", () => state.stepOnce());
   }
@@ -67,7 +69,7 @@ export class Controls {
   }
 
   draw() {
-    const { settings, limit, framing, step, playing, run } = this.state;
+    const { settings, limit, framing, step, playing, run, pinned } = this.state;
     const decades = (stepSize) => Math.log10(stepSize / framing.limit);
     const short = (value) => Number(value.toPrecision(SHOWN_DIGITS));
     const indexOf = (value, list) => list.findIndex((entry) => entry >= value);
@@ -85,7 +87,11 @@ export class Controls {
     this.show("scaling", settings.scaling);
     this.find("average").checked = settings.average;
     this.find("burn-in").disabled = !settings.average;
-    this.find("sampling").disabled = this.find("redraw").disabled = !run.batches;
+    this.find("sampling").disabled = !run.batches;
+    this.find("redraw").disabled = !run.batches || settings.sampling === "in_order";
+    this.find("put-back").hidden = !settings.moved.length;
+    this.find("pin").textContent = pinned ? "Unpin" : "Pin this run";
+    this.find("pin").disabled = !pinned && run.outcome === "running";
     this.find("play").textContent = playing ? "Pause" : "Play";
     this.find("batch-words").textContent = run.batches
       ? `of ${formatCount(run.problem.n)}`
@@ -94,7 +100,7 @@ export class Controls {
     const { below, above } = STEP_DECADES;
     const along = clamp((decades(limit) + below) / (below + above), 0, 1);
     this.find("step-track").style.setProperty("--limit", along);
-    this.find("limit").textContent = `limit ${formatNumber(limit, 3)}`;
+    this.find("limit").textContent = `limit ${formatNumber(roundDown(limit, 3))}`;
   }
 
   show(id, value, words) {

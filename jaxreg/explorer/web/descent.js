@@ -24,7 +24,8 @@ export class Run {
     this.batches = batchSize < problem.n ? randomBatches(problem.n, settings) : null;
     this.size = sizeOfRss(problem, start);
     const excess = problem.excess(start);
-    this.steps = [{ theta: start, velocity: [0, 0], average: start, excess, noisyExcess: excess }];
+    const atRest = { velocity: [0, 0], rowsSeen: 0 };
+    this.steps = [{ ...atRest, theta: start, average: start, excess, noisyExcess: excess }];
     this.outcome = this.judge(); // "running", "arrived", "diverged" or "out of steps"
   }
 
@@ -54,6 +55,7 @@ export class Run {
     const average = pair((j) => (1 - share) * old.average[j] + share * theta[j]);
     return {
       rows: rows && rows.length <= MAX_NAMED_ROWS ? Array.from(rows) : null,
+      rowsSeen: old.rowsSeen + (rows?.length ?? problem.n),
       gradient,
       velocity,
       theta,
@@ -86,7 +88,7 @@ function* randomBatches(n, { batchSize, sampling, seed }) {
     yield order.subarray(0, batchSize);
   }
   for (let pass = 0; ; pass++) {
-    const shuffles = pass === 0 || sampling === "reshuffle";
+    const shuffles = sampling === "reshuffle" || (sampling === "once" && pass === 0);
     for (let first = 0; first < n; first += batchSize) {
       const end = Math.min(first + batchSize, n);
       // Fisher and Yates's shuffle, only as far as this batch needs.
@@ -104,7 +106,8 @@ function* randomBatches(n, { batchSize, sampling, seed }) {
 /** Park and Miller's generator. With a seed, the same rows come up while a control moves. */
 function randomIntegers(seed) {
   const [multiplier, modulus] = [48_271, 2 ** 31 - 1];
-  let state = 1 + Math.floor(seed * (modulus - 2));
+  const scattered = ((seed + 1) * Math.SQRT2) % 1; // neighbouring seeds would start alike
+  let state = 1 + Math.floor(scattered * (modulus - 2));
   return (limit) => {
     const product = state * multiplier;
     state = product - Math.floor(product / modulus) * modulus;

@@ -1,16 +1,18 @@
 // Put an explorer in an element, in place of the picture that it holds.
 
+import { Address, readAddress } from "./address.js";
 import { BowlView } from "./bowl-view.js";
 import { Controls } from "./controls.js";
-import { formatCount } from "./numbers.js";
+import { ErrorsView } from "./errors-view.js";
 import { PointsView } from "./points-view.js";
 import { ProgressView } from "./progress-view.js";
 import { Readout } from "./readout.js";
 import { State } from "./state.js";
+import { Theme } from "./theme.js";
 
 const LONGEST_FRAME = 0.1; // seconds; after a pause in drawing, playback does not jump
 
-export function mount(host, { markup, names, x, y, opening }) {
+export function mount(host, { markup, columns, rows, opening }) {
   const root = host.attachShadow({ mode: "open" }); // a notebook's styles stay outside it
   root.innerHTML = markup;
   const find = (id) => root.getElementById(id);
@@ -27,17 +29,22 @@ export function mount(host, { markup, names, x, y, opening }) {
     if (state.isBusy && host.isConnected) changed();
   }
 
-  const state = new State({ x: decode(x), y: decode(y), opening }, changed);
+  const [x, y] = columns.map(({ values }) => decode(values));
+  const state = new State({ x, y }, readAddress(opening, x.length).settings, changed);
+  const address = new Address(state);
+  const theme = new Theme(find("swatch"), changed);
   const parts = {
-    points: new PointsView(find("points"), state, names),
-    bowl: new BowlView(find("bowl"), state),
-    progress: new ProgressView(find("progress"), state),
+    address,
+    readout: new Readout(root, state, { columns, rows, address }),
     controls: new Controls(root, state),
-    readout: new Readout(root, state),
+    points: new PointsView(find("points"), state, theme, columns),
+    bowl: new BowlView(find("bowl"), state, theme),
+    progress: new ProgressView(find("progress"), state, theme),
+    errors: new ErrorsView(find("errors"), state, theme),
   };
-  const rows = formatCount(state.x.length, "row");
-  find("title").textContent = `${names[1]} against ${names[0]}, ${rows}`;
-  new ResizeObserver(changed).observe(host);
+  root.querySelector(".explorer").classList.toggle("whole-page", address.isOurs);
+  const resizes = new ResizeObserver(changed);
+  for (const canvas of root.querySelectorAll("canvas")) resizes.observe(canvas);
   host.explorer = { state, ...parts }; // for the browser's console, and for tests
 }
 

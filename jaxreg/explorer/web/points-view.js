@@ -1,7 +1,9 @@
 // The points, with the current line and its residuals, in the data's own units.
 
-import { COLOURS, Chart, DASHED } from "./chart.js";
+import { Chart, DASHED, DOTTED } from "./chart.js";
+import { allowDragging } from "./dragging.js";
 import { formatCount } from "./numbers.js";
+import { dateTicks, roundTicks } from "./ticks.js";
 
 const MAX_POINTS = 1000;
 const MAX_RESIDUALS = 200;
@@ -9,21 +11,15 @@ const PADDING = [0.06, 0.2]; // of each axis's range
 const KEY_PICKS = { PageDown: 1, PageUp: -1, n: 1, p: -1 };
 
 export class PointsView {
-  constructor(canvas, state, names) {
+  constructor(canvas, state, theme, columns) {
     const { x, y } = state.given;
-    this.chart = new Chart(canvas);
+    this.chart = new Chart(canvas, theme);
     this.state = state;
-    this.rows = rowsToShow(x, y);
-    this.picked = 0; // of `rows`
-    this.axes = [x, y].map((values, j) => ({
-      label: names[j],
-      range: padded(
-        this.rows.map((row) => values[row]),
-        PADDING[j],
-      ),
-    }));
+    this.columns = columns;
+    this.sample = rowsToShow(x, y);
+    this.fitToOpened();
 
-    this.chart.allowDragging({
+    this.finger = allowDragging(this.chart, {
       points: () => this.rows.map((row) => this.point(row)),
       pick: (index) => this.pick(index),
       held: () => this.point(this.rows[this.picked]),
@@ -38,6 +34,22 @@ export class PointsView {
     for (const type of ["focus", "blur"]) canvas.addEventListener(type, state.changed);
   }
 
+  /** A set-up may have moved any row anywhere. Drags stay inside, so the axes then hold still. */
+  fitToOpened() {
+    const { given, opened } = this.state;
+    const rows = new Set([...this.sample, ...opened.moved.map(([row]) => row)]);
+    this.fitted = opened;
+    this.rows = [...rows].sort((a, b) => given.x[a] - given.x[b]);
+    this.picked = 0; // of `rows`
+    this.axes = [given.x, given.y].map((values, j) => {
+      const shown = this.sample.map((row) => values[row]);
+      const held = [...padded(shown, PADDING[j]), ...opened.moved.map(([, ...point]) => point[j])];
+      const { name, isDate } = this.columns[j];
+      const range = [Math.min(...held), Math.max(...held)];
+      return { label: name, range, ticks: isDate ? dateTicks : roundTicks };
+    });
+  }
+
   pick(index) {
     this.picked = index;
     this.state.changed();
@@ -50,6 +62,7 @@ export class PointsView {
   draw() {
     const { chart, state } = this;
     const { problem, settings } = state;
+    if (this.fitted !== state.opened) this.fitToOpened();
     const now = state.run.steps[state.step];
     const onLine = (theta, x) => {
       const [intercept, slope] = problem.inDataUnits(theta);
@@ -61,31 +74,46 @@ export class PointsView {
     const stride = Math.ceil(points.length / MAX_RESIDUALS);
     const batch = (now.rows ?? []).map((row) => this.point(row));
 
-    chart.draw(...this.axes, () => {
+    chart.draw(this.axes, (colours) => {
       chart.lines(points.filter((_, i) => i % stride === 0).map(residual), {
-        colour: COLOURS.light,
+        colour: colours.light,
       });
-      chart.dots(points, { colour: COLOURS.data, radius: stride > 1 ? 1.6 : 2.8 });
-      chart.line(line(now.theta), { colour: COLOURS.run, width: 2.5 });
-      if (settings.average) chart.line(line(now.average), { colour: COLOURS.average, width: 2.5 });
-      chart.line(line(problem.optimum), { colour: COLOURS.ink, dash: DASHED });
-      chart.lines(batch.map(residual), { colour: COLOURS.accent, width: 1.5 });
-      chart.dots(batch, { colour: COLOURS.accent, radius: 4 });
-      if (chart.canvas.matches(":focus")) {
-        chart.dots([points[this.picked]], { colour: COLOURS.ink, radius: 7, hollow: true });
+      chart.dots(points, { colour: colours.data, radius: stride > 1 ? 1.6 : 2.8 });
+      this.drawMoves(colours);
+      if (state.pinned) {
+        const pinned = line(state.pinnedSteps.at(-1).theta);
+        chart.line(pinned, { colour: colours.pin, width: 2, dash: DOTTED });
+      }
+      chart.line(line(now.theta), { colour: colours.run, width: 2.5 });
+      if (settings.average) chart.line(line(now.average), { colour: colours.average, width: 2.5 });
+      chart.line(line(problem.optimum), { colour: colours.ink, dash: DASHED });
+      chart.lines(batch.map(residual), { colour: colours.accent, width: 1.5 });
+      chart.dots(batch, { colour: colours.accent, radius: 4 });
+      if (chart.canvas.matches(":focus-visible") || this.finger.hasTapped) {
+        chart.dots([points[this.picked]], { colour: colours.ink, radius: 7, hollow: true });
       }
       const [across, up] = chart.ranges;
       if (state.isAtEnd && state.run.outcome === "diverged") {
-        chart.label("the line has diverged", [across[0], up[1]], { colour: COLOURS.accent });
+        chart.label("the line has diverged", [across[0], up[1]], { colour: colours.accent });
       }
       if (points.length < problem.n) {
         chart.label(`${formatCount(points.length)} rows drawn`, [across[1], up[0]]);
       }
     });
   }
+
+  /** Each moved point is tied to a ring at the place where the data have it. */
+  drawMoves(colours) {
+    const { given, settings } = this.state;
+    const moves = settings.moved.map(([row, ...to]) => [[given.x[row], given.y[row]], to]);
+    const [from, to] = [0, 1].map((end) => moves.map((move) => move[end]));
+    this.chart.lines(moves, { colour: colours.ink, dash: DOTTED });
+    this.chart.dots(from, { colour: colours.data, radius: 3, hollow: true });
+    this.chart.dots(to, { colour: colours.ink, radius: 4.5 });
+  }
 }
 
-/** Evenly spaced rows and the extreme ones, from left to right. */
+/** Evenly spaced rows and the extreme ones. */
 function rowsToShow(x, y) {
   const rows = new Set();
   const stride = Math.ceil(x.length / MAX_POINTS);
@@ -94,7 +122,7 @@ function rowsToShow(x, y) {
     rows.add(values.reduce((best, value, row) => (value < values[best] ? row : best), 0));
     rows.add(values.reduce((best, value, row) => (value > values[best] ? row : best), 0));
   }
-  return [...rows].sort((a, b) => x[a] - x[b]);
+  return [...rows];
 }
 
 function padded(values, share) {

@@ -10,6 +10,8 @@ const SCALINGS = {
   standard: ({ mean, spread }) => ({ origin: mean, unit: spread || 1 }),
 };
 
+const ROUND_BOWL = 1.001; // the condition number under which neither direction is flatter
+
 export class Problem {
   constructor(x, y, scaling) {
     const n = x.length;
@@ -33,6 +35,9 @@ export class Problem {
     this.optimum = [this.yMean - slope * this.xMean, slope];
     this.minimum = Math.max(n * this.ySpread ** 2 - slope * this.sumXY, 0);
     [this.eigenvalues, this.eigenvectors] = curvatures(n, this.xMean, this.sumXX);
+    this.conditionNumber = this.eigenvalues[1] / this.eigenvalues[0];
+    this.directionNames =
+      this.conditionNumber < ROUND_BOWL ? ["first", "second"] : ["flat", "steep"];
   }
 
   x(row) {
@@ -78,6 +83,11 @@ export class Problem {
   inDataUnits([intercept, slope]) {
     const rise = (slope * this.yScale.unit) / this.xScale.unit;
     return [this.yScale.origin + intercept * this.yScale.unit - rise * this.xScale.origin, rise];
+  }
+
+  fromDataUnits([intercept, rise]) {
+    const height = intercept + rise * this.xScale.origin - this.yScale.origin;
+    return [height / this.yScale.unit, (rise * this.xScale.unit) / this.yScale.unit];
   }
 }
 

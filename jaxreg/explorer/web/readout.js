@@ -1,30 +1,33 @@
-// The run in words, and the step on show in numbers.
+// All that the page says: its title, the verdict, the step on show in numbers, and the set-up.
 
-import { ARRIVED, MAX_STEPS } from "./descent.js";
-import { clamp, formatCount, formatNumber } from "./numbers.js";
-
-const EXERCISE_TOLERANCE = 1e-4; // on the gradient's length
-const MAX_DIGITS = 12;
+import { asCommandOptions, asPython } from "./address.js";
+import { formatCount, formatNumber } from "./numbers.js";
+import { summary, verdict } from "./verdict.js";
 
 export class Readout {
-  constructor(root, state) {
-    this.root = root;
-    this.state = state;
+  constructor(root, state, { columns, rows, address }) {
+    Object.assign(this, { root, state, columns, rows, address });
   }
 
   draw() {
+    const { settings, problem, pinned } = this.state;
+    const [x, y] = this.columns;
+    const { unread, isOurs } = this.address;
+    const moved = settings.moved.length;
+    this.write("title", `${y.name} against ${x.name}, ${formatCount(problem.n, "row")}`);
+    this.write("edited", moved ? `Edited: ${formatCount(moved, "point")} moved.` : "");
+    this.write("unread", unread.length ? `Ignored in the address: ${unread.join(", ")}.` : "");
+    this.write("verdict", verdict(this.state));
+    this.write("pinned", pinned ? `Pinned: ${summary(pinned)}` : "");
+    this.write("link", isOurs ? this.address.link : "");
+    this.write("python", asPython(settings));
+    this.write("command", asCommandOptions(settings));
+    this.drawTable();
+  }
+
+  drawTable() {
     const { problem, run, settings, step } = this.state;
     const now = run.steps[step];
-    const [flattest, steepest] = problem.eigenvalues;
-    const conditionNumber = `The condition number is ${formatNumber(steepest / flattest, 3)}.`;
-    this.write("verdict", `${conditionNumber} ${verdict(this.state)}`);
-
-    const passes = (step * settings.batchSize) / problem.n;
-    const when = run.batches ? `, after ${formatNumber(passes, 3)} passes` : "";
-    const rows = now.rows ? `, on row${now.rows.length > 1 ? "s" : ""} ` : "";
-    const numbered = (now.rows ?? []).map((row) => row + 1).join(", ");
-    this.write("step-name", `Step ${formatCount(step)}${when}${rows}${numbered}`);
-
     const taken = step > 0;
     const columns = {
       before: taken && run.steps[step - 1].theta,
@@ -39,7 +42,31 @@ export class Readout {
       const cells = this.root.getElementById(id).querySelectorAll("td");
       cells.forEach((cell, j) => (cell.textContent = pair ? formatNumber(pair[j]) : ""));
     }
+    this.write("step-name", `Step ${formatCount(step)}${this.howFar(now)}${this.batch(now)}`);
     this.write("answer-name", `${settings.average ? "average" : "line"}, in the data's units`);
+    this.write("units", this.units());
+  }
+
+  /** Rows that are drawn with replacement make no passes. */
+  howFar({ rowsSeen }) {
+    const { run, settings, problem } = this.state;
+    if (!run.batches) return "";
+    if (settings.sampling === "replacement") return `, after ${formatCount(rowsSeen, "draw")}`;
+    const passes = Math.floor((100 * rowsSeen) / problem.n) / 100;
+    return `, after ${formatCount(passes)} pass${passes === 1 ? "" : "es"}`;
+  }
+
+  batch({ rows }) {
+    if (!rows) return "";
+    const { noun, first, labels } = this.rows;
+    const names = rows.map((row) => (labels ? labels[row] : first + row));
+    return `, on ${noun}${rows.length > 1 ? "s" : ""} ${names.join(", ")}`;
+  }
+
+  units() {
+    const [x, y] = this.columns;
+    const ofX = x.isDate ? "The slope is per day, and the intercept is at 1 January 1970. " : "";
+    return ofX + (y.isDate ? "The target counts days since 1 January 1970." : "");
   }
 
   /** A screen reader would read a live region out again even if its text were the same. */
@@ -47,43 +74,4 @@ export class Readout {
     const element = this.root.getElementById(id);
     if (element.textContent !== text) element.textContent = text;
   }
-}
-
-/** With the digits that show on which side of 1 it lies. */
-function formatShare(share) {
-  const zeros = Math.floor(-Math.log10(Math.abs(share - 1)));
-  return formatNumber(share, clamp(zeros + 2, 3, MAX_DIGITS));
-}
-
-function verdict(state) {
-  const { run, settings, limit } = state;
-  const share = `The step is ${formatShare(settings.stepSize / limit)} times the limit`;
-  if (run.outcome === "diverged")
-    return `${share}: the run diverges, and is cut at step ${formatCount(run.last)}.`;
-  return `${share}. ${run.batches ? ofMinibatches(state) : ofAllRows(state)}`;
-}
-
-function ofAllRows({ run, settings, limit, predicted }) {
-  if (run.outcome === "running") return "";
-  if (run.outcome === "out of steps") {
-    const fate = settings.stepSize > limit ? "is diverging slowly" : "has not arrived";
-    return `After ${formatCount(MAX_STEPS, "step")} the run ${fate}.`;
-  }
-  const expected = predicted.excess.findIndex((excess) => excess <= ARRIVED * run.size);
-  const theory = expected < 0 ? "" : `, and theory says ${formatCount(expected)}`;
-  const arrival = `The run arrives in ${formatCount(run.last, "step")}${theory}.`;
-  const isShort = ({ theta }) => Math.hypot(...run.problem.gradient(theta)) < EXERCISE_TOLERANCE;
-  const short = settings.scaling === "length" ? run.steps.findIndex(isShort) : -1;
-  const stop = ` The gradient is under ${EXERCISE_TOLERANCE} at step ${formatCount(short)}.`;
-  return short < 0 ? arrival : arrival + stop;
-}
-
-function ofMinibatches({ settings, predicted }) {
-  const fate = Number.isFinite(predicted.floor)
-    ? `the iterates settle on a noise floor of ${formatNumber(predicted.floor, 3)}`
-    : "the iterates never settle";
-  const what = settings.average ? "the average of the iterates" : "the iterates";
-  return settings.sampling === "replacement"
-    ? `Theory says that ${fate}. The dashes are for ${what}, as a mean of all possible runs.`
-    : `The limit, and the dashes for ${what}, assume rows drawn with replacement, with which ${fate}.`;
 }

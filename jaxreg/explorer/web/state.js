@@ -1,11 +1,12 @@
 // The explorer's state: the data, the settings, the run that they give, and the step on show.
 
+import { MAX_MOMENTUM } from "./address.js";
 import { MAX_STEPS, Run } from "./descent.js";
 import { clamp, widening } from "./numbers.js";
 import { Problem } from "./problem.js";
 import { Theory } from "./theory.js";
 
-export const MAX_MOMENTUM = 0.999;
+export const DOTTED_STEPS = 30; // the first ones, which lie far enough apart
 export const DRAWN_STEPS = widening(0, MAX_STEPS, 0.004); // any more would blot each other out
 
 const WORK_IN_A_FRAME = 12; // milliseconds
@@ -13,12 +14,13 @@ const PLAYBACK = { stepsASecond: 3, growthASecond: 0.7 }; // the first steps mov
 const DEFAULTS = {
   momentum: 0,
   sampling: "replacement",
-  seed: 0.5,
+  seed: 0,
   average: false,
   burnIn: 200,
   start: [0, 0],
+  moved: [],
 };
-const EXERCISE = {
+const PRESETS = {
   slow: { stepSize: 0.01 },
   wild: { stepSize: 0.1 },
   sgd: { stepSize: 0.5, batchSize: 1, sampling: "once", average: true },
@@ -26,36 +28,56 @@ const EXERCISE = {
 
 export class State {
   /** `changed` is called whenever there is something new to draw. */
-  constructor({ x, y, opening }, changed) {
-    this.given = { x, y, opening };
-    this.changed = changed;
-    this.reset();
+  constructor(given, opening, changed) {
+    Object.assign(this, { given, opening, changed });
+    this.pinned = null; // an earlier run
+    this.open(opening);
   }
 
-  reset() {
+  /** Start over from the given data, with the points that `settings` moves. */
+  open(settings) {
     [this.x, this.y] = [this.given.x.slice(), this.given.y.slice()];
-    this.startOver(this.given.opening);
-  }
-
-  showExercise(name) {
-    this.startOver({ scaling: "length", ...EXERCISE[name] });
-  }
-
-  useBestMomentum() {
-    const { scaling, start } = this.settings;
-    const best = this.theory.bestMomentum();
-    const momentum = Math.min(best.momentum, MAX_MOMENTUM);
-    const stepSize = (best.stepSize * (1 + momentum)) / (1 + best.momentum); // still stable
-    this.startOver({ scaling, start, momentum, stepSize });
-  }
-
-  startOver(settings) {
     this.settings = { ...DEFAULTS, batchSize: this.x.length, ...settings };
+    for (const [row, ...point] of this.settings.moved) [this.x[row], this.y[row]] = point;
+    if (this.isUpright) return this.open({ ...settings, moved: [] });
+    this.opened = this.settings;
     this.playing = false;
     this.position = Infinity; // the end of the run, wherever that is
     this.pose();
     this.reframe();
     this.set({});
+  }
+
+  /** Whether all points have one x, so that no line is best. */
+  get isUpright() {
+    return this.x.every((value) => value === this.x[0]);
+  }
+
+  showPreset(name) {
+    this.open({ scaling: "length", ...PRESETS[name] });
+  }
+
+  useBestMomentum() {
+    const { scaling, start, moved } = this.settings;
+    // Short of the best momentum, its step would only swing wildly. Half the limit does not.
+    const capped = { momentum: MAX_MOMENTUM, stepSize: 1 / this.problem.eigenvalues[1] };
+    const best = this.theory.bestMomentum();
+    this.open({ scaling, start, moved, ...(best.momentum > MAX_MOMENTUM ? capped : best) });
+  }
+
+  togglePin() {
+    this.pinned = this.pinned ? null : this.run;
+    this.changed();
+  }
+
+  /** The pinned run's answers, on the columns as they are now scaled. */
+  get pinnedSteps() {
+    const { problem, steps, last } = this.pinned;
+    return this.drawnSteps(0, last).map((k) => ({
+      k,
+      theta: this.problem.fromDataUnits(problem.inDataUnits(steps[k].average)),
+      excess: steps[k].excess * (problem.yScale.unit / this.problem.yScale.unit) ** 2,
+    }));
   }
 
   set(changes) {
@@ -78,9 +100,10 @@ export class State {
   movePoint(row, [x, y]) {
     const before = this.x[row];
     [this.x[row], this.y[row]] = [x, y];
-    if (this.x.every((value) => value === x)) this.x[row] = before; // or no line would be best
+    if (this.isUpright) this.x[row] = before;
+    const others = this.settings.moved.filter(([other]) => other !== row);
     this.pose();
-    this.set({});
+    this.set({ moved: [...others, [row, this.x[row], y]] });
   }
 
   pose() {
@@ -97,8 +120,7 @@ export class State {
   }
 
   get predicted() {
-    const { theory, settings } = this;
-    this.prediction ??= { excess: theory.excess(settings), floor: theory.noiseFloor(settings) };
+    this.prediction ??= this.theory.predict(this.settings);
     return this.prediction;
   }
 

@@ -13,9 +13,10 @@
 //
 // A symmetric 2 x 2 matrix is kept as its three entries, with entry (i, j) at i + j.
 
-import { MAX_STEPS, shareOfAverage } from "./descent.js";
+import { ARRIVED, MAX_STEPS, shareOfAverage, sizeOfRss } from "./descent.js";
 
 const BISECTIONS = 60;
+const NEAR_THE_FLOOR = 0.1; // as a share of it
 const [ERROR, MOVE, AVERAGE] = [0, 2, 4]; // where the state keeps each pair
 const STATE_SIZE = 6;
 
@@ -56,8 +57,11 @@ export class Theory {
     return this.problem.n * (flat + steep);
   }
 
-  /** The RSS above its minimum after each step: exactly, or for minibatches on average. */
-  excess(settings) {
+  /**
+   * `excess` is the answer's RSS above its minimum after each step: exactly, or for minibatches on
+   * average. `lastIterate` is that of the last iterate, which `isSettled` if it is near the `floor`.
+   */
+  predict(settings) {
     const { n } = this.problem;
     const rates = this.rates(settings);
     const mean = new Float64Array(STATE_SIZE);
@@ -80,7 +84,11 @@ export class Theory {
       }
       stepState(mean, 0, 1, rule);
     }
-    return curve;
+    const lastIterate = n * (meanSquare(ERROR) + meanSquare(ERROR + 1));
+    const floor = this.noiseFloor(settings);
+    const negligible = ARRIVED * sizeOfRss(this.problem, settings.start);
+    const isSettled = Math.abs(lastIterate - floor) <= NEAR_THE_FLOOR * floor + negligible;
+    return { excess: curve, lastIterate, floor, isSettled };
   }
 
   rates({ stepSize, batchSize }) {
