@@ -11,6 +11,8 @@ assert (
     round(jaxreg.fit(jaxreg.datasets.load_startups(), "Profit", ["R&D Spend"]).intercept) == 49033
 )
 
+assert not list(Path(jaxreg.__file__).parent.rglob("solutions"))
+
 for extra, use in [
     ("optax", lambda: jaxreg.optax_descent([1, 2], [1, 2], None)),
     ("sklearn", lambda: jaxreg.sklearn),

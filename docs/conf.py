@@ -29,7 +29,7 @@ MANUAL = ["explorer", "api", "solvers", "research", "tables", "statistics"]
 MANUAL += ["accuracy", "speed", "reference"]
 CONTENTS = {
     "README": {
-        "Course": ["tutorials/README", "tutorials/assignments/README"],
+        "Course": ["tutorials/README", "tutorials/assignments/README", "tutorials/teaching"],
         "Manual": [f"docs/{page}" for page in MANUAL],
         "Project": ["docs/architecture", "data/README", "CHANGELOG"],
     },

@@ -35,6 +35,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:  # a type checker sees only these names, and so catches a misspelt one
+    from jaxreg import course as course
     from jaxreg import datasets as datasets
     from jaxreg import plot as plot
     from jaxreg import sklearn as sklearn
@@ -61,7 +62,7 @@ if TYPE_CHECKING:  # a type checker sees only these names, and so catches a miss
     from jaxreg.theory import check_gradient
 else:  # names load on first use: a solver never waits for pandas, nor `jaxreg --help` for JAX
     _HOMES = ["errors", "loss", "solvers", "theory", "tables", "explorer"]  # the lightest first
-    _MODULES = ["datasets", "plot", "sklearn", "theory"]
+    _MODULES = ["course", "datasets", "plot", "sklearn", "theory"]
 
     def __getattr__(name: str) -> Any:
         if name in _MODULES:

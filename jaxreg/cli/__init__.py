@@ -241,6 +241,39 @@ def explore(
         write_explorer(file, target, feature, out, _options(context, "out"))
 
 
+@app.command()
+def lessons(
+    folder: Annotated[Path, Argument(help="Where to write them. No file is overwritten.")],
+    source: Annotated[
+        str | None,
+        Option(
+            help="From where each notebook installs jaxreg: a git URL, a wheel's URL or a path. "
+            "By default, from where this copy came."
+        ),
+    ] = None,
+) -> None:
+    """Write the lessons and the homework, as notebooks that each run alone."""
+    from jaxreg.cli.course import hand_out
+
+    with _plain_errors():
+        hand_out(folder, source)
+
+
+@app.command()
+def grade(
+    folder: Annotated[Path, Argument(help="The submitted notebooks, in any folders inside it.")],
+    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("marks.csv"),
+    timeout: Annotated[
+        float, Option(min=1, help="Seconds for a notebook. A cell or a function gets a third.")
+    ] = 90,
+) -> None:
+    """Mark homework notebooks. This runs the students' code, with all of your rights."""
+    from jaxreg.cli.course import grade_all
+
+    with _plain_errors():
+        grade_all(folder, out, timeout)
+
+
 def _options(context: typer.Context, *used_here: str) -> dict[str, Any]:
     """The command's other options that have a value. The library knows them by the same names."""
     skipped = {"file", "target", "feature", *used_here}

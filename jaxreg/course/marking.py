@@ -1,111 +1,110 @@
-"""Mark a function: compare it with the reference step by step, and name the likely slip."""
+"""Compare a function's answers with the reference's, step by step, and name the likely slip."""
 
-from functools import partial
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from marking.tasks import TASKS, MisshapenError
+from jaxreg.course.tasks import TASKS, Task, WrongAnswerError
+from jaxreg.course.trying import IN_PLACE, Answer, answer_of, cases_of, numbers_of
 
-RTOL, ATOL = 1e-7, 1e-12
-IN_PLACE = "`a -= b` changes the array in place, under all its names. `a = a - b` makes a new one."
+RTOL, ATOL = 1e-7, 1e-10
+PRACTICE_SEED = 0
+SHOWN_ENTRIES = 2  # an argument with more is not printed
+SLIPS_OF_ANY_PATH: dict[str, slice | int] = {
+    "The start is missing: it is step 0 of the path.": np.s_[1:],
+    "It takes one step too few.": np.s_[:-1],
+    "It returns only the last iterate, not the whole path.": np.s_[-1],
+}
 
 
-class WrongAnswerError(AssertionError):
-    def _render_traceback_(self):
-        """A notebook shows the message alone, with none of this file."""
-        return [f"Not yet. {self}"]
+class Verdict(NamedTuple):
+    share: float  # of the cases, those that are right
+    fault: str = ""  # of the first that is wrong
+    slip: str = ""
 
 
-def mark(function):
-    """Print that `function` is right, or raise an error that says where it first goes wrong."""
+def mark(function: Callable) -> None:
+    """Print that `function`, of the homework, is right, or raise an error that says where not."""
     name = function.__name__
     if name not in TASKS:
         raise WrongAnswerError(f"No task is called {name}. Keep the name that the function had.")
+    answers = [answer_of(TASKS[name], function, c) for c in cases_of(TASKS[name], PRACTICE_SEED)]
+    verdict = judge(name, answers, PRACTICE_SEED)
+    if verdict.fault:
+        raise WrongAnswerError(f"{name} {verdict.fault}\n{verdict.slip}".strip())
+    print(f"{name} is right in all {len(answers)} cases.")
+
+
+def judge(name: str, answers: Sequence[Answer], seed: int) -> Verdict:
+    task, expected = TASKS[name], _reference_answers(name, seed)
+    is_right = list(map(_agree, answers, expected))
+    if all(is_right):
+        return Verdict(1.0)
+    first, share = is_right.index(False), sum(is_right) / len(expected)
+    if isinstance(answer := answers[first], str):
+        return Verdict(share, answer)
+    arguments = _printed(task, cases_of(task, seed)[first])
+    fault = f"is wrong{arguments}. {_first_difference(task, answer, expected[first])}"
+    slips = (f"Likely slip: {words}" for words in _slips_that_explain(name, answers, seed))
+    unknown = "That is none of the usual slips alone. Check it against the formula, term by term."
+    return Verdict(share, fault, next(slips, unknown))
+
+
+@cache
+def _reference_answers(name: str, seed: int, slip: str = "") -> list[np.ndarray]:
     task = TASKS[name]
-    expected = _answer(task, task.reference)
-    try:
-        found = _answer(task, function)
-    except NotImplementedError:
-        raise WrongAnswerError(f"{name} is still blank.") from None
-    except MisshapenError as error:
-        raise WrongAnswerError(f"{name} {error}") from None
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-        raise WrongAnswerError(
-            f"JAX cannot trace {name}. Use jnp in place of np and math, and jnp.where for `if`."
-        ) from None
-
-    if not _agree(found, expected):
-        where = _first_difference(task, found, expected)
-        raise WrongAnswerError(f"{name} {where}\n{_likely_slip(task, found, expected)}")
-    if task.is_loss:
-        _check_derivative(task, function)
-    print(f"{name} is right at all {len(expected)} {task.unit}s checked.")
+    reference = partial(task.reference, slip=slip)
+    return [numbers_of(task, reference, case) for case in cases_of(task, seed)]
 
 
-def _check_derivative(task, function):
-    if not np.isfinite(_answer(task, jax.vmap(jax.grad(function)))).all():
-        raise WrongAnswerError(
-            f"{function.__name__} has the right values, but jax.grad of it is not finite. "
-            "Both branches of a jnp.where are differentiated, so neither may overflow."
-        )
+def _agree(found: Answer, expected: np.ndarray) -> bool:
+    if isinstance(found, str) or found.shape != expected.shape:
+        return False
+    return np.allclose(found, expected, rtol=RTOL, atol=ATOL, equal_nan=True)
 
 
-def _watched(function):
-    """`function` on copies of its arrays, which it must leave as they were."""
-
-    def checked(*arguments):
-        copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
-        answer = function(*copies)
-        if answer is None:
-            raise WrongAnswerError(f"{function.__name__} returns nothing.")
-        for given, copy in zip(arguments, copies):
-            if isinstance(given, np.ndarray) and not np.array_equal(given, copy):
-                raise WrongAnswerError(
-                    f"{function.__name__} changes an array of its caller's. {IN_PLACE}"
-                )
-        return answer
-
-    return checked
-
-
-def _answer(task, function):
-    with jax.enable_x64(True), np.errstate(all="ignore"):
-        return np.asarray(task.run(_watched(function)), float)
-
-
-def _agree(found, expected):
-    same_shape = found.shape == expected.shape
-    return same_shape and np.allclose(found, expected, rtol=RTOL, atol=ATOL, equal_nan=True)
-
-
-def _first_difference(task, found, expected):
-    if found.ndim == expected.ndim and found.shape[1:] == expected.shape[1:]:
-        for index, (yours, right) in enumerate(zip(found, expected)):
-            if not _agree(yours, right):
-                place = f"{task.unit} {task.labels[index] if task.labels else index}"
-                return f"first differs at {place}:\n  yours:     {yours}\n  reference: {right}"
-    return f"gives the shape {found.shape}, and the reference gives {expected.shape}."
-
-
-def _likely_slip(task, found, expected):
-    """Make each usual slip in the reference, and see if one gives the same numbers."""
-    suspects = [
-        (message, _answer(task, partial(task.reference, slip=slip)))
-        for slip, message in task.slips.items()
+def _printed(task: Task, case: tuple[Any, ...]) -> str:
+    """The arguments that are short enough to read."""
+    names = inspect.signature(task.reference).parameters
+    short = [
+        f"{name}={np.round(value, 5).tolist()}"
+        for name, value in zip(names, case)
+        if isinstance(value, int | float | np.ndarray) and np.size(value) <= SHOWN_ENTRIES
     ]
-    if task.unit == "step":
-        suspects += [
-            ("The start is missing: it is step 0 of the path.", expected[1:]),
-            ("It takes one step too few.", expected[:-1]),
-            ("It returns only the last iterate, not the whole path.", expected[-1]),
-        ]
-    for message, numbers in suspects:
-        if _agree(found, numbers):
-            return f"Likely slip: {message}"
-    is_a_path = task.unit == "step" and found.ndim == 2 and len(found) > 2
-    if is_a_path and (found[1:] == found[-1]).all():
-        return f"Likely slip: The path holds one array many times. {IN_PLACE}"
-    if is_a_path and not found[0].any():
-        return "Likely slip: It starts from zero, and not from the start that it was given."
-    return "That is none of the usual slips alone. Check it against the formula, term by term."
+    return f" for {', '.join(short)}" if short else ""
+
+
+def _first_difference(task: Task, found: np.ndarray, expected: np.ndarray) -> str:
+    def both(yours: np.ndarray, right: np.ndarray) -> str:
+        return f"\n  yours:     {yours}\n  reference: {right}"
+
+    if task.is_path and found.shape[1:] == expected.shape[1:]:
+        for step, (yours, right) in enumerate(zip(found, expected)):
+            if not _agree(yours, right):
+                return f"It first differs at step {step}:{both(yours, right)}"
+    if found.shape != expected.shape:
+        return f"It gives the shape {found.shape}, and the reference gives {expected.shape}."
+    return f"It differs from the reference:{both(found, expected)}"
+
+
+def _slips_that_explain(name: str, answers: Sequence[Answer], seed: int) -> Iterator[str]:
+    """Make each usual slip in the reference, and see if it gives the same numbers in every case."""
+    task, expected = TASKS[name], _reference_answers(name, seed)
+    for slip, words in task.slips.items():
+        if all(map(_agree, answers, _reference_answers(name, seed, slip))):
+            yield words
+    paths = [path for path in answers if not isinstance(path, str) and path.ndim == 2]
+    if not task.is_path:
+        return
+    for words, part in SLIPS_OF_ANY_PATH.items():
+        if all(_agree(path, right[part]) for path, right in zip(answers, expected)):
+            yield words
+    if any(len(path) > 2 and (path[1:] == path[-1]).all() for path in paths):
+        yield f"The path holds one array many times. {IN_PLACE}"
+    if any(not path[:1].any() for path in paths):
+        yield "It starts from zero, and not from the start that it was given."
+    if any(map(_agree, answers, expected)):
+        yield "It is right for some arguments only. Does it use each one that it is given?"

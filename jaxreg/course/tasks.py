@@ -1,71 +1,70 @@
-"""What each function is tried on, and what to say about each slip."""
+"""The homework: each function's reference, its cases, and what to say about each slip."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-import jaxreg
-from jaxreg import Params
-from marking import references
+from jaxreg.course import cases, references
 
-N = 11  # rows, which no batch size here divides
-X, Y, _ = jaxreg.datasets.make_problem(N, 2, condition_number=5)
-A = np.column_stack([np.ones(N), X])
-RANDOM = np.random.default_rng(0)
-START, *POINTS = RANDOM.standard_normal((4, 3))
-PARAMS = [Params(point[0], point[1:]) for point in POINTS] + [Params(1000.0, START[1:])]  # far off
-ORDERS = [RANDOM.permutation(N) for _ in range(3)]
-BATCHES = RANDOM.integers(N, size=(12, 3))
-PATH = RANDOM.standard_normal((10, 3))
-RESIDUALS = (0.0, 0.5, -2.0, 1000.0, -1000.0)
-MOMENTA = (0.0, 0.5, 0.9)
+
+class WrongAnswerError(AssertionError):
+    """What `mark` raises for a function that is not right yet."""
+
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows the message alone, with none of the marker's code."""
+        return [f"Not yet. {self}"]
+
+
+def _plainly(function: Callable, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def _traced(function: Callable, *arguments: Any) -> Any:
+    return jax.jit(function)(*arguments)
+
+
+def _traced_and_differentiated(function: Callable, residuals: np.ndarray) -> Any:
+    values = jax.jit(function)(residuals)
+    slopes = jax.jit(jax.grad(lambda r: jnp.sum(function(r))))(residuals)
+    if np.isfinite(values).all() and not np.isfinite(slopes).all():
+        raise WrongAnswerError(
+            "has finite values, but jax.grad of it is not finite. Both branches of a jnp.where "
+            "are differentiated, so neither may overflow."
+        )
+    return values
+
+
+def _uncompiled_as_a_vector(function: Callable, params: Any, X: np.ndarray, y: np.ndarray) -> Any:
+    with jax.disable_jit():  # a program that was compiled earlier would hide its use of autodiff
+        gradient = function(params, X, y)
+    shapes = [np.shape(part) for part in gradient] if isinstance(gradient, tuple) else None
+    if shapes != [(), X.shape[1:]]:
+        raise WrongAnswerError("should return Params(a number, a vector with one entry a column).")
+    return np.hstack(gradient)
 
 
 class Task(NamedTuple):
     reference: Callable
-    run: Callable  # from a function to its answers, one for each step or case
+    cases: Callable[[np.random.Generator], cases.Cases]
     slips: dict[str, str]  # from a `slip` of the reference to the words for it
-    unit: str = "step"
-    labels: Sequence = ()  # of the answers, if not their numbers
-    is_loss: bool = False  # of one residual, so that its derivative is checked too
-
-
-class MisshapenError(Exception):
-    pass
-
-
-def gradient(theta, rows=None):
-    """It gives NumPy arrays to a loop in Python, and can be traced by one in JAX."""
-    theta, rows = jnp.asarray(theta), np.arange(N) if rows is None else jnp.asarray(rows).ravel()
-    batch = jnp.asarray(X)[rows], jnp.asarray(Y)[rows]
-    total = jnp.hstack(jaxreg.rss_gradient(Params(theta[0], theta[1:]), *batch))
-    return total if isinstance(total, jax.core.Tracer) else np.array(total)
-
-
-def as_vector(params):
-    shapes = [np.shape(part) for part in params] if isinstance(params, tuple) else None
-    if shapes != [(), X.shape[1:]]:
-        raise MisshapenError("should return Params(a number, a vector with one entry a column).")
-    return np.hstack(params)
-
-
-def from_the_start(*arguments):
-    return lambda descend: descend(gradient, START, *arguments)
+    is_path: bool = False  # whether the answer has a row for each step
+    call: Callable = _plainly  # from a function and its arguments to the numbers that are compared
+    allows_autodiff: bool = True
 
 
 NO_2 = "The factor of 2 is missing."
-MEAN = "It takes the mean over the rows, where the loss is their sum."
+MEAN = "It takes the mean over the rows, where it should take their sum."
+UPHILL = {"uphill": "A sign is flipped: it steps along the gradient, which points uphill."}
+STALE = {"stale": "The gradient is always taken at the start. Take it at the latest iterate."}
 
-_ALL = [
+A_NEW_LOSS = [
     Task(
         references.row_loss,
-        run=lambda loss: jax.jit(loss)(np.array(RESIDUALS)),
-        unit="residual",
-        labels=RESIDUALS,
-        is_loss=True,
+        cases.residuals,
+        call=_traced_and_differentiated,
         slips={
             "no 2": NO_2,
             "overflow": "cosh overflows for a large residual. Use the second formula.",
@@ -75,8 +74,8 @@ _ALL = [
     ),
     Task(
         references.log_cosh,
-        run=lambda loss: [jax.jit(loss)(params, X, Y) for params in PARAMS],
-        unit="trial point",
+        cases.fits,
+        call=_traced,
         slips={
             "mean": MEAN,
             "no intercept": "The intercept is missing from the residual.",
@@ -85,8 +84,9 @@ _ALL = [
     ),
     Task(
         references.log_cosh_gradient,
-        run=lambda function: [as_vector(function(params, X, Y)) for params in PARAMS],
-        unit="trial point",
+        cases.fits,
+        call=_uncompiled_as_a_vector,
+        allows_autodiff=False,
         slips={
             "sign": "The sign is flipped: the residual falls as the prediction rises.",
             "no 2": NO_2,
@@ -95,18 +95,17 @@ _ALL = [
             "overflow": "sinh and cosh overflow for a large residual. Their ratio has a name.",
         },
     ),
-    Task(
-        references.gradient_descent,
-        run=from_the_start(0.01, 8),
-        slips={
-            "uphill": "It steps along the gradient, which points uphill.",
-            "stale": "The gradient is always taken at the start. Take it at the latest iterate.",
-        },
-    ),
+]
+DESCENT_AND_MOMENTUM = [
+    Task(references.gradient_descent, cases.descents, is_path=True, slips=UPHILL | STALE),
     Task(
         references.momentum_descent,
-        run=from_the_start(0.01, 0.8, 8),
+        cases.descents_with_momentum,
+        is_path=True,
         slips={
+            **UPHILL,
+            **STALE,
+            "flipped velocity": "A sign is flipped: the old velocity should be added.",
             "forgets": "The velocity is not carried from one step to the next.",
             "damped": "The gradient is multiplied by 1 - momentum, which this rule does not do.",
             "late": "It steps with the old velocity. Update the velocity first.",
@@ -115,20 +114,36 @@ _ALL = [
     ),
     Task(
         references.stable_limit,
-        run=lambda limit: [limit(A, momentum) for momentum in MOMENTA],
-        unit="momentum value",
-        labels=MOMENTA,
+        cases.limits,
         slips={
-            "no 2": "The Hessian of the RSS has a factor of 2.",
+            "no 2": NO_2,
             "smallest": "It uses the smallest eigenvalue, but the largest sets the limit.",
+            "entry": "It uses the Hessian's largest entry, and not its largest eigenvalue.",
+            "at zero": "This loss is no quadratic, so take its Hessian at theta.",
             "no momentum": "Momentum raises the limit.",
         },
     ),
     Task(
-        references.sgd,
-        run=from_the_start(0.02, ORDERS, 5),
+        references.backtracking_descent,
+        cases.searches,
+        is_path=True,
         slips={
+            "any fall": "It takes any step that lowers the loss. Ask for half the promised fall.",
+            "no square": "The promised fall has the square of the gradient's length.",
+            "no reset": "Each search should start again from longest_step.",
+            "once": "It halves the step only once. Go on until the test is passed.",
+        },
+    ),
+]
+SGD_AND_ADAM = [
+    Task(
+        references.sgd,
+        cases.passes,
+        is_path=True,
+        slips={
+            **UPHILL,
             "drops the rest": "The rows left over at the end of a pass are dropped.",
+            "empty batch": "When no rows are left over, it takes a step on an empty batch.",
             "even": "The batches are evened out. Each has batch_size rows, but for the last.",
             "one order": "Every pass uses the first order.",
             "no shuffle": "It visits the rows as they are stored, not in the order given.",
@@ -137,7 +152,8 @@ _ALL = [
     ),
     Task(
         references.averaged,
-        run=lambda average: average(PATH, 3),
+        cases.paths,
+        is_path=True,
         slips={
             "no burn-in": "The iterates of the burn-in are in the average.",
             "early": "The average starts one step early: iterate burn_in is left out too.",
@@ -146,8 +162,10 @@ _ALL = [
     ),
     Task(
         references.adam,
-        run=from_the_start(0.1, 8, 0.8, 0.95, 0.01),  # an epsilon that is large enough to see
+        cases.adam_runs,
+        is_path=True,
         slips={
+            **UPHILL,
             "no correction": "The bias correction is missing.",
             "m uncorrected": "The bias correction of m is missing.",
             "s uncorrected": "The bias correction of s is missing.",
@@ -162,12 +180,20 @@ _ALL = [
         },
     ),
     Task(
+        references.clipped_gradient,
+        cases.clippings,
+        slips={
+            "clips the sum": "It clips the batch's gradient. Clip each row's, and then add.",
+            "stretches": "It also stretches the gradients that are short enough.",
+            "entries": "It clips each entry, which turns the gradient. Shorten the whole vector.",
+            "mean": MEAN,
+        },
+    ),
+]
+SVRG = [
+    Task(
         references.corrected_gradient,
-        run=lambda correct: [
-            correct(gradient, point, rows, START, gradient(START), N)
-            for point, rows in zip(POINTS, BATCHES)
-        ],
-        unit="trial point",
+        cases.corrections,
         slips={
             "no share": "The full gradient sums n rows. Scale it to the size of the batch.",
             "one row": "The full gradient is scaled to one row, and not to the batch.",
@@ -176,14 +202,20 @@ _ALL = [
     ),
     Task(
         references.svrg,
-        run=from_the_start(0.02, BATCHES, 4, N),
+        cases.svrg_runs,
+        is_path=True,
         slips={
+            **UPHILL,
             "never": "The snapshot stays at the start.",
             "always": "It takes a snapshot at every step, which is just gradient descent.",
             "early": "The snapshots come one step early. Count the batches from 0.",
-            "aliased": "The snapshot is the iterate's own array, which `-=` then changes. Copy it.",
+            "aliased": "The snapshot moves with the iterate. Keep it until the next is due.",
             "stale": "The snapshot moves, but its full gradient is not taken again.",
         },
     ),
 ]
-TASKS = {task.reference.__name__: task for task in _ALL}
+ASSIGNMENTS = {
+    number: {task.reference.__name__: task for task in tasks}
+    for number, tasks in enumerate([A_NEW_LOSS, DESCENT_AND_MOMENTUM, SGD_AND_ADAM, SVRG], start=1)
+}
+TASKS = {name: task for tasks in ASSIGNMENTS.values() for name, task in tasks.items()}

@@ -1,57 +1,52 @@
 """The solutions pass, and the blanks and the usual slips fail with the right words."""
 
-import ast
-import importlib
+from functools import partial
 
 import jax
+import jax.numpy as jnp
 import matplotlib.pyplot as plt
+import numpy as np
+import optax
 import pytest
 
+from jaxreg import Params
+from jaxreg.course import WrongAnswerError, mark, references
+from jaxreg.course.marking import judge
+from jaxreg.course.tasks import ASSIGNMENTS, TASKS
+from jaxreg.course.trying import answer_of, cases_of, numbers_of
+from tests.course.homework import OTHER_STYLES, SCRIPTS, SOLUTIONS, filled_in, functions_of
 from tests.marks import slow
 from tests.needs import need
-from tests.oracles import ROOT
 
-FOLDER = ROOT / "tutorials" / "assignments"
-ASSIGNMENTS = sorted(FOLDER.glob("[0-9]*.py"))
-each_assignment = pytest.mark.parametrize("script", ASSIGNMENTS, ids=lambda path: path.stem)
+each_assignment = pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 
 
-def functions_of(path):
-    source = path.read_text("utf-8")
-    definitions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
-    return {node.name: ast.get_source_segment(source, node) for node in definitions}
-
-
-def solutions_of(script):
-    return FOLDER / "solutions" / script.name
-
-
-@pytest.fixture(autouse=True)
-def marking(monkeypatch):
-    monkeypatch.syspath_prepend(FOLDER)
-    before = jax.config.jax_enable_x64
-    yield importlib.import_module("marking")
-    jax.config.update("jax_enable_x64", before)
-    plt.close("all")
+def defined(name, source):
+    """The function in `source`, beside the solutions and the usual imports."""
+    scope = dict(jax=jax, jnp=jnp, np=np, optax=optax, references=references, Params=Params)
+    exec("\n".join([*SOLUTIONS.values(), source]), scope)
+    return scope[name]
 
 
 @each_assignment
+@pytest.mark.parametrize("style", ["solutions", "other styles"])
 @pytest.mark.slow
-def test_the_assignment_runs_to_its_end_with_the_solutions(script, capsys):
-    source, blanks = script.read_text("utf-8"), functions_of(script)
-    solutions = functions_of(solutions_of(script))
-    for name, solution in solutions.items():
-        source = source.replace(blanks[name], solution)
-    exec(source, {})
-    assert capsys.readouterr().out.count("is right at all") == len(solutions) >= 2
+def test_a_right_assignment_runs_to_its_end(script, style, capsys):
+    answers = SOLUTIONS | (OTHER_STYLES if style == "other styles" else {})
+    before = jax.config.jax_enable_x64
+    try:
+        exec(filled_in(script.read_text("utf-8"), script, answers), {})
+    finally:
+        jax.config.update("jax_enable_x64", before)
+        plt.close("all")
+    assert capsys.readouterr().out.count("is right in all") == len(ASSIGNMENTS[int(script.name[0])])
 
 
 @each_assignment
-def test_each_blank_fails(script, marking):
-    for name in functions_of(solutions_of(script)):
-        exec(functions_of(script)[name], scope := {})
-        with pytest.raises(marking.WrongAnswerError, match=f"{name} is still blank"):
-            marking.mark(scope[name])
+def test_each_blank_fails(script):
+    for name in ASSIGNMENTS[int(script.name[0])]:
+        with pytest.raises(WrongAnswerError, match=f"{name} is still blank"):
+            mark(defined(name, functions_of(script)[name]))
 
 
 @each_assignment
@@ -64,12 +59,14 @@ def test_the_notebook_is_its_script_with_no_output(script):
 
 # The function, a piece of its solution, what a student writes instead, and what they are told.
 STABLE = "2 * (size + jnp.log1p(jnp.exp(-2 * size)) - jnp.log(2))"
+BY_HAND = "Params(-pull.sum(), -X.T @ pull)"
+GRADIENT = "jax.grad(loss)(theta)"
 SLIPS = [
-    ("row_loss", STABLE, "2 * jnp.log(jnp.cosh(residual))", "residual 1000.0:.*cosh overflows"),
-    ("row_loss", "2 * (size", "(size", "residual 0.5:.*factor of 2"),
-    ("row_loss", "jnp.abs(residual)", "residual", "residual -1000.0:.*needs .r."),
-    ("row_loss", " - jnp.log(2)", "", "residual 0.0:.*log 2"),
-    ("row_loss", "jnp.abs", "np.abs", "cannot trace"),
+    ("row_loss", STABLE, "2 * jnp.log(jnp.cosh(residual))", r"residual=.1\d{3}.*cosh overflows"),
+    ("row_loss", "2 * (size", "(size", "factor of 2"),
+    ("row_loss", "jnp.abs(residual)", "residual", "residual=.-1.*needs .r."),
+    ("row_loss", " - jnp.log(2)", "", "residual=.0.0.*log 2"),
+    ("row_loss", "jnp.abs", "np.abs", "cannot be traced"),
     (
         "row_loss",
         STABLE,
@@ -77,44 +74,67 @@ SLIPS = [
         "jax.grad of it is not finite",
     ),
     ("row_loss", "return ", "", "returns nothing"),
+    ("row_loss", STABLE, "references.row_loss(residual)", "calls the marker"),
     ("log_cosh", "jnp.sum", "jnp.mean", "mean over the rows"),
     ("log_cosh", " - params.intercept", "", "intercept is missing"),
     ("log_cosh", "jnp.sum(row_loss(", "row_loss(jnp.sum(", "sums the residuals"),
-    ("log_cosh", "jnp.sum", "", r"shape \(4, 11\)"),
+    ("log_cosh", "jnp.sum", "", r"shape \(12,\)"),
+    ("log_cosh_gradient", BY_HAND, "jax.grad(log_cosh)(params, X, y)", "calls autodiff"),
+    ("log_cosh_gradient", BY_HAND, "jax.jacfwd(log_cosh)(params, X, y)", "calls autodiff"),
+    ("log_cosh_gradient", "2 * jnp.tanh", "jax.vmap(jax.grad(row_loss))", "calls autodiff"),
     ("log_cosh_gradient", "pull = 2", "pull = -2", "sign is flipped"),
     ("log_cosh_gradient", "2 * jnp", "jnp", "factor of 2"),
     ("log_cosh_gradient", "2 * jnp", "2 / len(y) * jnp", "mean over the rows"),
     ("log_cosh_gradient", "jnp.tanh", "", "gradient of the RSS"),
-    ("log_cosh_gradient", "tanh(residual)", "sinh(residual) / jnp.cosh(residual)", "3:.*overflow"),
+    ("log_cosh_gradient", "tanh(residual)", "sinh(residual) / jnp.cosh(residual)", "overflow"),
     ("log_cosh_gradient", "-X.T @ pull", "-X.T * pull", "should return Params"),
     ("log_cosh_gradient", "return ", "", "returns nothing"),
     ("gradient_descent", "theta - ", "theta + ", "step 1:.*uphill"),
+    ("gradient_descent", GRADIENT, "jax.grad(loss)(start)", "step 2:.*taken at the start"),
     (
         "gradient_descent",
-        "gradient(theta)",
-        "gradient(start)",
-        "step 2:.*taken at the start",
+        f"= theta - step_size * {GRADIENT}",
+        f"-= step_size * np.array({GRADIENT})",
+        "caller's.*in place",
     ),
-    ("gradient_descent", "theta = theta - ", "theta -= ", "caller's.*in place"),
     ("gradient_descent", "start, [start]", "0 * start, [0 * start]", "step 0:.*from zero"),
     ("gradient_descent", "[start]", "[]", "start is missing"),
     ("gradient_descent", "range(steps)", "range(1, steps)", "one step too few"),
+    ("gradient_descent", "range(steps)", "range(8)", "steps=5.*some arguments only"),
     ("gradient_descent", "np.array(path)", "theta", "only the last"),
     ("gradient_descent", "step_size * ", "step_size / 3 * ", "step 1:.*none of the usual"),
+    ("momentum_descent", "theta - ", "theta + ", "step 1:.*sign is flipped.*uphill"),
+    ("momentum_descent", "velocity + ", "velocity - ", "step 1:.*sign is flipped.*uphill"),
+    ("momentum_descent", "= momentum", "= -momentum", "step 2:.*sign is flipped.*old velocity"),
     ("momentum_descent", "momentum * velocity + ", "", "step 2:.*not carried"),
-    ("momentum_descent", "+ gradient", "+ (1 - momentum) * gradient", "step 1:.*1 - momentum"),
-    ("momentum_descent", "t(theta)", "t(theta - step_size * momentum * velocity)", "Nesterov"),
-    ("stable_limit", "2 * A.T", "A.T", "factor of 2"),
+    ("momentum_descent", "momentum * ", "0.8 * ", "momentum=0.5.*some arguments only"),
+    ("momentum_descent", "+ jax", "+ (1 - momentum) * jax", "step 1:.*1 - momentum"),
+    ("momentum_descent", ")(theta)", ")(theta - step_size * momentum * velocity)", "Nesterov"),
+    ("stable_limit", "2 * ", "", "factor of 2"),
     ("stable_limit", "max", "min", "smallest eigenvalue"),
-    ("stable_limit", " * (1 + momentum)", "", "value 0.5:.*Momentum raises"),
+    ("stable_limit", "np.linalg.eigvalsh", "", "largest entry"),
+    ("stable_limit", "(theta)", "(0 * theta)", "Hessian at theta"),
+    ("stable_limit", " * (1 + momentum)", "", "momentum=0.5.*Momentum raises"),
+    ("backtracking_descent", "while", "if", "only once"),
+    ("backtracking_descent", " - step_size * (g @ g) / 2", "", "any step that lowers"),
+    ("backtracking_descent", "(g @ g)", "np.linalg.norm(g)", "square of the gradient"),
+    (
+        "backtracking_descent",
+        "step_size = step_size / 2",
+        "longest_step = step_size = step_size / 2",
+        "start again",
+    ),
+    ("sgd", "batch_size", "5", "batch_size=4.*some arguments only"),
+    ("sgd", "len(order), ", "len(order) + 1, ", "batch_size=4.*empty batch"),
     ("sgd", "len(order), ", "len(order) // batch_size * batch_size, ", "step 3:.*left over"),
+    ("sgd", "theta - ", "theta + ", "uphill"),
     ("sgd", "order[first", "orders[0][first", "step 4:.*first order"),
     ("sgd", "order[first", "np.arange(len(order))[first", "as they are stored"),
     ("sgd", "theta, rows)", "theta, rows) / len(rows)", "summed gradient"),
     (
         "sgd",
         "order[first : first + batch_size]",
-        "np.array_split(order, 3)[first // batch_size]",
+        "np.array_split(order, -(-len(order) // batch_size))[first // batch_size]",
         "step 1:.*evened out",
     ),
     ("averaged", "np.array(path)", "path", "caller's"),
@@ -130,65 +150,69 @@ SLIPS = [
     ("adam", "s_hat) + epsilon", "s_hat + epsilon)", "outside the square root"),
     ("adam", " + epsilon", "", "epsilon is missing"),
     ("adam", "g**2", "(g @ g)", "its own square"),
+    ("adam", "g**2", "2 * optax.l2_loss(g)", "calls optax"),
+    ("clipped_gradient", "rows[:, None]", "rows[None]", "Clip each row's"),
+    ("clipped_gradient", ", 1))", ", np.inf))", "also stretches"),
+    ("clipped_gradient", "/ lengths", "/ abs(gradients)", "clips each entry"),
+    ("clipped_gradient", ".sum", ".mean", "mean over the rows"),
     ("corrected_gradient", "len(rows) / n * ", "", "Scale it"),
     ("corrected_gradient", "len(rows)", "1", "to one row"),
     ("svrg", "k % period == 0", "k == 0", "step 5:.*stays at the start"),
     ("svrg", "k % period == 0", "True", "step 2:.*every step"),
     ("svrg", "k % period == 0", "k == 0 or (k + 1) % period == 0", "step 4:.*one step early"),
-    ("svrg", "full = gradient(snapshot", "full = gradient(start", "not taken again"),
+    ("svrg", "(snapshot, np", "(start, np", "not taken again"),
+    ("svrg", "rows, snapshot,", "rows, theta,", "moves with the iterate"),
 ]
-
-
-FIRST_SLIPS = {slip[0]: slip for slip in reversed(SLIPS)}.values()  # one for each function
+IN_THE_QUICK_SUITE = (
+    "calls autodiff",
+    "step 1:.*sign is flipped.*uphill",
+    "batch_size=4.*empty batch",
+)
 
 
 @pytest.mark.parametrize(
-    ("name", "right", "wrong", "words"), [s if s in FIRST_SLIPS else slow(*s) for s in SLIPS]
+    ("name", "right", "wrong", "words"),
+    [slip if slip[-1] in IN_THE_QUICK_SUITE else slow(*slip) for slip in SLIPS],
 )
-def test_a_slip_is_placed_and_named(marking, name, right, wrong, words):
-    (path,) = (p for p in map(solutions_of, ASSIGNMENTS) if name in functions_of(p))
-    signature, body = functions_of(path)[name].split("\n", 1)
+def test_a_slip_is_placed_and_named(name, right, wrong, words):
+    signature, body = SOLUTIONS[name].split("\n", 1)
     assert right in body
-    exec("import numpy as np\n" + path.read_text("utf-8"), scope := {})
-    exec(signature + "\n" + body.replace(right, wrong), scope)
-    with pytest.raises(marking.WrongAnswerError, match=f"(?s){words}"):
-        marking.mark(scope[name])
+    with pytest.raises(WrongAnswerError, match=f"(?s){words}"):
+        mark(defined(name, signature + "\n" + body.replace(right, wrong)))
 
 
-def test_a_copy_changed_in_place_is_named_in_the_path_and_in_the_snapshot(marking):
-    def gradient_descent(gradient, start, step_size, steps):
+def test_a_copy_that_is_changed_in_place_is_named():
+    def gradient_descent(loss, start, step_size, steps):
         theta, path = start.copy(), [start]
         for _ in range(steps):
-            theta -= step_size * gradient(theta)
+            theta -= step_size * np.array(jax.grad(loss)(theta))
             path.append(theta)
         return path
 
-    def svrg(gradient, start, step_size, batches, period, n):
-        theta, path = start.copy(), [start]
-        for k, rows in enumerate(batches):
-            if k % period == 0:
-                snapshot, full = theta, gradient(theta, range(n))
-            change = gradient(theta, rows) - gradient(snapshot, rows)
-            theta -= step_size * (change + len(rows) / n * full)
-            path.append(theta.copy())
-        return path
-
-    with pytest.raises(marking.WrongAnswerError, match="one array many times"):
-        marking.mark(gradient_descent)
-    with pytest.raises(marking.WrongAnswerError, match="Copy it"):
-        marking.mark(svrg)
+    with pytest.raises(WrongAnswerError, match="one array many times"):
+        mark(gradient_descent)
 
 
-def test_a_loop_in_jax_and_a_sum_over_single_rows_are_right_too(marking, capsys):
-    def gradient_descent(gradient, start, step_size, steps):
-        def step(theta, _):
-            return theta - step_size * gradient(theta), theta
+def test_autodiff_is_found_in_a_program_that_was_compiled_before():
+    compiled = jax.jit(jax.grad(defined("log_cosh", "")))
+    with jax.enable_x64(True):
+        for case in cases_of(TASKS["log_cosh_gradient"], 0):
+            compiled(*case)
 
-        return jax.lax.scan(step, start, length=steps + 1)[1]
+    def log_cosh_gradient(params, X, y):
+        return compiled(params, X, y)
 
-    def corrected_gradient(gradient, theta, rows, snapshot, full_gradient, n):
-        return sum(gradient(theta, i) - gradient(snapshot, i) + full_gradient / n for i in rows)
+    with pytest.raises(WrongAnswerError, match="calls autodiff"):
+        mark(log_cosh_gradient)
 
-    marking.mark(gradient_descent)
-    marking.mark(corrected_gradient)
-    assert capsys.readouterr().out.count("is right") == 2
+
+@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.slow
+def test_on_fresh_cases_the_solution_gets_full_marks_and_no_slip_does(name):
+    task, solution = TASKS[name], defined(name, "")
+    for seed in (1, 2):
+        cases = cases_of(task, seed)
+        assert judge(name, [answer_of(task, solution, case) for case in cases], seed).share == 1
+        for slip in task.slips:
+            answers = [numbers_of(task, partial(task.reference, slip=slip), c) for c in cases]
+            assert judge(name, answers, seed).share < 1, slip

@@ -2,16 +2,17 @@
 # # Assignment 1. A new loss and its gradient
 #
 # This follows lessons 1 and 2. Replace each `raise NotImplementedError` with your code, and run the
-# cell. `mark` compares your function with the reference, and tells you where they first differ.
+# cell. `mark` tries your function on four cases, and tells you where it first goes wrong. Keep each
+# function's name and arguments: for your grade, it is tried on other numbers.
 
 # %%
 import jax
 import jax.numpy as jnp
 import numpy as np
-from marking import mark
 
 import jaxreg
 from jaxreg import Params, plot
+from jaxreg.course import mark
 
 jax.config.update("jax_enable_x64", True)
 
@@ -53,8 +54,9 @@ mark(log_cosh)
 # %% [markdown]
 # ## Its gradient, by hand
 #
-# Find $\ell'(r)$, and then use the chain rule as lesson 1 did. Do not call `jax.grad`: that is what
-# we will compare you with.
+# Find $\ell'(r)$, and then use the chain rule as lesson 1 did. No lesson has this gradient. Use no
+# autodiff here, since that is what we will compare you with. From the next assignment on,
+# `jax.grad` does this work.
 
 
 # %%

@@ -2,26 +2,32 @@
 # # Assignment 2. Gradient descent and momentum
 #
 # This follows lessons 4 and 5. Replace each `raise NotImplementedError` with your code, and run the
-# cell. `mark` compares your function with the reference, and tells you where they first differ.
+# cell. `mark` tries your function on four cases, and tells you where it first goes wrong. Keep each
+# function's name and arguments: for your grade, it is tried on other numbers.
 
 # %%
+import jax
+import jax.numpy as jnp
 import numpy as np
-from marking import mark
 
 import jaxreg
 from jaxreg import Params, plot
+from jaxreg.course import mark
+
+jax.config.update("jax_enable_x64", True)
 
 # %% [markdown]
 # ## Gradient descent
 #
 # $$\theta \leftarrow \theta - \eta\,\nabla L(\theta)$$
 #
-# `gradient(theta)` gives $\nabla L$, and `start` is a NumPy vector. Return the *path*: an array
-# with the start in row 0, and the iterate after step $k$ in row $k$.
+# `loss(theta)` gives $L$, and you are not told its formula: get the gradient from `jax.grad`.
+# `start` is a vector. Return the *path*: an array with the start in row 0, and the iterate after
+# step $k$ in row $k$.
 
 
 # %%
-def gradient_descent(gradient, start, step_size, steps):
+def gradient_descent(loss, start, step_size, steps):
     """The path, which has `steps + 1` rows."""
     raise NotImplementedError
 
@@ -37,7 +43,7 @@ mark(gradient_descent)
 
 
 # %%
-def momentum_descent(gradient, start, step_size, momentum, steps):
+def momentum_descent(loss, start, step_size, momentum, steps):
     """The path, which has `steps + 1` rows."""
     raise NotImplementedError
 
@@ -47,12 +53,13 @@ mark(momentum_descent)
 # %% [markdown]
 # ## The limit
 #
-# For the loss $\lVert y - A\theta\rVert^2$, above what step size does your `momentum_descent`
-# diverge? Why is $y$ not needed? `np.linalg.eigvalsh` gives the eigenvalues of a symmetric matrix.
+# Suppose that the loss had everywhere the Hessian that it has at `theta`. Above what step size
+# would your `momentum_descent` diverge? `jax.hessian` works as `jax.grad` does, and
+# `np.linalg.eigvalsh` gives the eigenvalues of a symmetric matrix.
 
 
 # %%
-def stable_limit(A, momentum):
+def stable_limit(loss, theta, momentum):
     """One number."""
     raise NotImplementedError
 
@@ -60,27 +67,54 @@ def stable_limit(A, momentum):
 mark(stable_limit)
 
 # %% [markdown]
+# ## A step size that finds itself
+#
+# No lesson has this one. A step of size $\eta$ against the gradient $g$ promises to lower the loss
+# by about $\eta\lVert g\rVert^2$. If it is too long, the curvature breaks that promise. So at each
+# iterate, *backtracking* tries `longest_step`, and halves it until half of the promise is kept:
+#
+# $$L(\theta - \eta g) \le L(\theta) - \tfrac12\,\eta\,\lVert g\rVert^2 .$$
+#
+# Then it takes that step. Work out on paper which $\eta$ pass the test for
+# $L = \tfrac12\lambda\theta^2$, and compare them with the limit.
+
+
+# %%
+def backtracking_descent(loss, start, longest_step, steps):
+    """The path, which has `steps + 1` rows."""
+    raise NotImplementedError
+
+
+mark(backtracking_descent)
+
+# %% [markdown]
 # ## Use it
 #
-# Your limit says that, of these two runs, only the first survives. Your steps should also be the
+# Your limit says that, of the two runs with momentum, only the first survives. Backtracking should
+# never go uphill, though it starts each search far over the limit. Your steps should also be the
 # library's.
 
 # %%
 X, y, _ = jaxreg.datasets.make_problem(100, 3, condition_number=50)
-A, start, momentum = np.column_stack([np.ones(len(y)), X]), np.zeros(4), 0.7
+start, momentum = np.zeros(4), 0.7
 
 
-def gradient(theta):
-    return np.hstack(jaxreg.rss_gradient(Params(theta[0], theta[1:]), X, y))
+def loss(theta):
+    return jaxreg.rss(Params(theta[0], theta[1:]), X, y)
 
 
-limit, safe = stable_limit(A, momentum), stable_limit(A, 0) / 2
-under, over = (momentum_descent(gradient, start, s * limit, momentum, 100) for s in (0.98, 1.02))
-plain = gradient_descent(gradient, start, safe, 100)
-plot.convergence({"no momentum": plain, "2% under": under, "2% over": over}, X=X, y=y)
+limit, safe = stable_limit(loss, start, momentum), stable_limit(loss, start, 0.0) / 2
+paths = {
+    "no momentum": gradient_descent(loss, start, safe, 100),
+    "2% under": momentum_descent(loss, start, 0.98 * limit, momentum, 100),
+    "2% over": momentum_descent(loss, start, 1.02 * limit, momentum, 100),
+    "backtracking": backtracking_descent(loss, start, 100 * safe, 100),
+}
+plot.convergence(paths, X=X, y=y)
 
+plain, under, over, searched = (np.array([loss(t) for t in path]) for path in paths.values())
+assert under[-1] < plain[-1] < loss(start) < over[-1], "momentum wins only under the limit"
+assert (np.diff(searched) <= 0).all(), "backtracking went uphill"
 options = dict(scale=False, max_steps=100, rtol=0, throw=False, history=True)
 library = jaxreg.gradient_descent(X, y, step_size=0.98 * limit, momentum=momentum, **options)
-assert np.allclose(under, np.column_stack(library.history.params)), "not the library's steps"
-lengths = [np.linalg.norm(gradient(theta)) for theta in (under[-1], plain[-1], start, over[-1])]
-assert lengths == sorted(lengths), "momentum should win under the limit, and diverge over it"
+assert np.allclose(paths["2% under"], np.column_stack(library.history.params)), "other steps"

@@ -1,15 +1,22 @@
 # %% [markdown]
 # # Assignment 4. SGD with no noise floor
 #
-# This follows lesson 7. Replace each `raise NotImplementedError` with your code, and run the cell.
-# `mark` compares your function with the reference, and tells you where they first differ.
+# This follows lesson 7, and no lesson has its method.
+#
+# Replace each `raise NotImplementedError` with your code, and run the cell. `mark` tries your
+# function on four cases, and tells you where it first goes wrong. Keep each function's name and
+# arguments: for your grade, it is tried on other numbers.
 
 # %%
+import jax
+import jax.numpy as jnp
 import numpy as np
-from marking import mark
 
 import jaxreg
 from jaxreg import Params, plot
+from jaxreg.course import mark
+
+jax.config.update("jax_enable_x64", True)
 
 # %% [markdown]
 # ## A gradient whose noise fades
@@ -22,12 +29,12 @@ from jaxreg import Params, plot
 # $$g_b(\theta) - g_b(\tilde\theta) + c\,G .$$
 #
 # Choose the number $c$ so that, over random batches, this has the same mean as $g_b(\theta)$. Then
-# show that its noise vanishes as $\theta$ nears $\tilde\theta$. `gradient(theta, rows)` gives
-# $g_b(\theta)$, and `full_gradient` is the vector $G$.
+# show that its noise vanishes as $\theta$ nears $\tilde\theta$. `loss(theta, rows)` is the summed
+# loss of a batch, so `jax.grad` of it gives $g_b(\theta)$. `full_gradient` is the vector $G$.
 
 
 # %%
-def corrected_gradient(gradient, theta, rows, snapshot, full_gradient, n):
+def corrected_gradient(loss, theta, rows, snapshot, full_gradient, n):
     """A vector like `theta`."""
     raise NotImplementedError
 
@@ -44,7 +51,7 @@ mark(corrected_gradient)
 
 
 # %%
-def svrg(gradient, start, step_size, batches, period, n):
+def svrg(loss, start, step_size, batches, period, n):
     """The path, which has a row for the start and one for each batch."""
     raise NotImplementedError
 
@@ -61,16 +68,19 @@ mark(svrg)
 X, y, _ = jaxreg.datasets.make_problem(200, 3)
 n, start, step_size = len(y), np.zeros(4), 0.01
 batches = np.random.default_rng(0).integers(n, size=(600, 5))
+X, y = jnp.asarray(X), jnp.asarray(y)
 
 
-def gradient(theta, rows):
-    return np.hstack(jaxreg.rss_gradient(Params(theta[0], theta[1:]), X[rows], y[rows]))
+@jax.jit
+def loss(theta, rows):
+    rows = jnp.atleast_1d(jnp.asarray(rows))
+    return jaxreg.rss(Params(theta[0], theta[1:]), X[rows], y[rows])
 
 
 noisy = [start]
 for rows in batches:
-    noisy.append(noisy[-1] - step_size * gradient(noisy[-1], rows))
-calm = svrg(gradient, start, step_size, batches, period=n // 5, n=n)
+    noisy.append(noisy[-1] - step_size * jax.grad(loss)(noisy[-1], rows))
+calm = svrg(loss, start, step_size, batches, period=n // 5, n=n)
 plot.convergence({"SGD": noisy, "SVRG": calm}, X=X, y=y)
 
 optimum = np.hstack(jaxreg.least_squares(X, y).params)
