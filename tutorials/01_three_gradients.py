@@ -20,23 +20,44 @@ jax.config.update("jax_enable_x64", True)  # JAX computes in float32 unless aske
 plt.style.use("seaborn-v0_8-colorblind")
 
 # %% [markdown]
-# Every lesson has one cell like the next. Put a table of your own in it, and the rest follows.
+# Most lessons have a cell like the next. To use a table of your own, put three lines like these in
+# its place, and the rest follows.
+#
+# ```python
+# import pandas as pd
+# table = pd.read_csv("houses.csv")
+# feature, target = "area", "price"
+# ```
 
 # %% tags=["data"]
 table = jaxreg.datasets.load_startups()
 feature, target = "R&D Spend", "Profit"
 
 # %% [markdown]
-# What the line misses at row $i$ of the $n$ is the *residual* $r_i$. To compare lines we need one
-# number for each, a *loss*. Ours is the residual sum of squares,
+# ## The loss
+#
+# Start small, with the three points $(0, 1)$, $(1, 3)$ and $(2, 4)$, and try the line $1 + x$.
+#
+# | $x$ | $y$ | The line predicts | It misses by | Squared |
+# | --- | --- | --- | --- | --- |
+# | 0 | 1 | 1 | 0 | 0 |
+# | 1 | 3 | 2 | 1 | 1 |
+# | 2 | 4 | 3 | 1 | 1 |
+#
+# The squares add up to 2. For the line $1 + 1.5x$ they add up to 0.25, so that line is better.
+#
+# In general, what the line misses at row $i$ of the $n$ is the *residual* $r_i$. One number that
+# says how bad a line is, such as our 2, is a *loss*. Ours is the residual sum of squares,
 #
 # $$\mathrm{RSS}(b, w) = \sum_i r_i^2, \qquad r_i = y_i - b - w x_i .$$
 #
-# Squaring makes a miss in either direction count; lesson 3 gives two better reasons for it. Dollars
-# make for long numbers, so we divide each column by its Euclidean length, $\sqrt{\sum_i x_i^2}$.
+# Squaring makes a miss in either direction count; lesson 3 gives two better reasons for it. Here
+# are the startups, with a first guess. Dollars make for long numbers, so we divide each column by
+# its Euclidean length, $\sqrt{\sum_i x_i^2}$.
 
 # %%
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
+raw_x, raw_y = jaxreg.course.two_columns(table, feature, target)
+x, y = (column.to_numpy() / np.linalg.norm(column) for column in (raw_x, raw_y))
 guess = Params(intercept=0.7 * y.mean(), coef=np.array([0.1]))
 
 ax = plot.lines(x, y, {"our guess": guess})
@@ -54,11 +75,17 @@ def rss(params, x, y):
     return jnp.sum(residual**2)
 
 
-print(rss(guess, x, y), jaxreg.rss(guess, x, y))
+three_points = np.array([0.0, 1.0, 2.0]), np.array([1.0, 3.0, 4.0])
+first_line = Params(intercept=1.0, coef=np.array([1.0]))
+print("three points:", rss(first_line, *three_points))
+print("the startups:", rss(guess, x, y), " and by the library:", jaxreg.rss(guess, x, y))
 
 # %% [markdown]
-# To improve the guess, we need to know how the loss changes with each parameter. The list of those
-# partial derivatives is the *gradient*, $\nabla\,\mathrm{RSS}$. Here are three ways to get it.
+# To improve a line, we need to know how the loss changes with each parameter. On the three points,
+# raise the slope from 1 to 1.01. The residuals become 0, 0.99 and 0.98, and the RSS falls from 2 to
+# 1.9405: by about 6 for each unit of slope. So the partial derivative in the slope is about $-6$.
+# The list of the partial derivatives is the *gradient*, $\nabla\,\mathrm{RSS}$. Here are three ways
+# to get it.
 #
 # ## By hand
 #
@@ -66,6 +93,8 @@ print(rss(guess, x, y), jaxreg.rss(guess, x, y))
 #
 # $$\frac{\partial\,\mathrm{RSS}}{\partial b} = -2\sum_i r_i, \qquad
 #   \frac{\partial\,\mathrm{RSS}}{\partial w} = -2\sum_i x_i r_i .$$
+#
+# On the three points those are $-2(0 + 1 + 1) = -4$ and $-2(0 + 1 + 2) = -6$, as we estimated.
 
 
 # %%
@@ -83,6 +112,7 @@ def by_hand(params, x, y):
 
 # %%
 by_autodiff = jax.grad(rss)
+print(by_autodiff(first_line, *three_points))
 
 # %% [markdown]
 # ## By finite differences
@@ -201,6 +231,7 @@ print(verdict)
 
 # %%
 assert np.allclose(gradients["autodiff"], gradients["by hand"], rtol=1e-12, atol=0)
+assert np.allclose(np.hstack(by_autodiff(first_line, *three_points)), [-4, -6])
 assert (errors < 5 * predicted).all()  # a sum makes several roundings
 assert np.isclose(errors[-1], predicted[-1])
 assert jaxreg.check_gradient(by_hand, guess, x, y).ok

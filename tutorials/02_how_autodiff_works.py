@@ -26,12 +26,67 @@ table = jaxreg.datasets.load_startups()
 feature, target = "R&D Spend", "Profit"
 
 # %% [markdown]
+# ## One row, by hand
+#
+# Take one point, $x = 2$ and $y = 7$, and the line with $b = 1$ and $w = 2$. A computer finds the
+# loss $L = (y - (b + wx))^2$ in four operations:
+#
+# $$m = wx = 4, \qquad p = b + m = 5, \qquad r = y - p = 2, \qquad L = r^2 = 4 .$$
+#
+# We can draw that as a *computation graph*, with an arrow from each number to the one that is made
+# from it. On each arrow goes a *local derivative*: how fast the later number changes with the
+# earlier one. For instance $L = r^2$ changes $2r = 4$ times as fast as $r$ does. The chain rule
+# says to multiply the local derivatives along a path, and the two pictures do so from the two ends.
+
+# %%
+nodes = {  # each one's place in the drawing, its formula and its value
+    "w": ((0, 1), "w", 2),
+    "b": ((1, 0), "b", 1),
+    "m": ((1, 1), "m = wx", 4),
+    "p": ((2, 0.5), "p = b + m", 5),
+    "r": ((3, 0.5), "r = y - p", 2),
+    "L": ((4, 0.5), "L = r^2", 4),
+}
+arrows = [("w", "m", 2), ("m", "p", 1), ("b", "p", 1), ("p", "r", -1), ("r", "L", 4)]
+
+tangents = dict.fromkeys(nodes, 0) | {"w": 1}
+for earlier, later, derivative in arrows:
+    tangents[later] += derivative * tangents[earlier]
+
+adjoints = dict.fromkeys(nodes, 0) | {"L": 1}
+for earlier, later, derivative in reversed(arrows):
+    adjoints[earlier] += derivative * adjoints[later]
+
+# %%
+_, axes = plt.subplots(2, 1, figsize=(9, 5.6), layout="constrained")
+for ax, carried, accent, colour in zip(axes, (tangents, adjoints), ("dot", "bar"), ("C0", "C2")):
+    for name, ((left, top), formula, value) in nodes.items():
+        box = dict(boxstyle="round", facecolor="0.94", edgecolor="0.5")
+        ax.text(left, top, f"${formula} = {value}$", ha="center", va="center", bbox=box)
+        result = rf"$\{accent} {name} = {carried[name]}$"
+        ax.text(left, top - 0.3, result, ha="center", color=colour, size=13)
+    for earlier, later, derivative in arrows:
+        ends = np.array([nodes[earlier][0], nodes[later][0]])
+        arrow = dict(arrowstyle="->" if carried is tangents else "<-", shrinkA=42, shrinkB=42)
+        ax.annotate("", ends[1], ends[0], arrowprops=arrow)
+        ax.text(*ends.mean(0) + np.array([0, 0.08]), rf"$\times\,{{{derivative}}}$", ha="center")
+    ax.set(xlim=(-0.3, 4.4), ylim=(-0.4, 1.25))
+    ax.set_axis_off()
+axes[0].set_title("Forwards: move $w$ at speed 1. How fast does each number move?")
+_ = axes[1].set_title("Backwards: how fast does $L$ change with each number?")
+
+# %% [markdown]
+# Both find that $\partial L/\partial w = -8$. But going forwards gave only that, and would have to
+# start again for $b$. Going backwards gave $\partial L/\partial b = -4$ as well. Now we make the
+# computer build the graph and carry those numbers, for any function.
+#
 # Write the parameters as one list, $\theta = (b, w)$, and each row as $a_i = (1, x_i)$, so that the
 # prediction is $a_i \cdot \theta$. The two functions below use nothing but `+`, `-`, `*` and `**`.
 # So they will run on any kind of number that has those, and that is the whole trick.
 
 # %%
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
+raw_x, raw_y = jaxreg.course.two_columns(table, feature, target)
+x, y = (column.to_numpy() / np.linalg.norm(column) for column in (raw_x, raw_y))
 A = np.column_stack([np.ones(len(x)), x])
 guess = [0.1, 0.1]
 
@@ -48,9 +103,9 @@ def rss(theta, A=A, y=y):
 # %% [markdown]
 # ## Forward mode
 #
-# Imagine the inputs moving at some velocity. Then every number computed from them moves too. Let
-# each carry its velocity, or *tangent*, beside its value; the pair is a *dual number*. Writing a
-# tangent with a dot, the rules of calculus are
+# In the upper picture, the inputs move at some velocity. Then every number computed from them moves
+# too. Let each carry its velocity, or *tangent*, beside its value; the pair is a *dual number*.
+# Writing a tangent with a dot, the rules of calculus are
 #
 # $$\dot{(u + v)} = \dot u + \dot v, \qquad \dot{(uv)} = \dot u\,v + u\,\dot v, \qquad
 #   \dot{(u^k)} = k\,u^{k-1}\,\dot u .$$
@@ -105,15 +160,19 @@ def forward_gradient(function, point):
 print(forward_gradient(rss, guess))
 
 # %% [markdown]
-# The *Jacobian* $J$ of a function is the matrix of all its derivatives, with a row for each output
-# and a column for each input. Inputs that move at velocity $v$ make the outputs move at $Jv$. So
-# one run computes a *Jacobian-vector product*, which JAX calls `jax.jvp`. A gradient takes one run
-# for each parameter.
+# A function may have many outputs, as `residuals` has. The residuals $1 - b$ and $3 - b - 2w$ have
+# the derivatives $(-1, 0)$ and $(-1, -2)$. So if $b$ and $w$ both move at speed 1, the residuals
+# move at $-1$ and $-3$.
+#
+# In general, the *Jacobian* $J$ of a function is the matrix of all its derivatives, with a row for
+# each output and a column for each input. Inputs that move at velocity $v$ make the outputs move at
+# $Jv$. So one run computes a *Jacobian-vector product*, which JAX calls `jax.jvp`. A gradient takes
+# one run for each parameter.
 #
 # ## Reverse mode
 #
-# Now ask the opposite question. Pick one output, the loss $L$. How much does it change for each
-# unit of change in an intermediate number $u$? That is the *adjoint*
+# The lower picture asks the opposite question. Pick one output, the loss $L$. How much does it
+# change for each unit of change in an intermediate number $u$? That is the *adjoint*
 # $\bar u = \partial L/\partial u$. Since $u$ acts on $L$ only through the results $z$ that were
 # computed directly from it,
 #
@@ -174,17 +233,6 @@ print(reverse_gradient(rss, guess))
 # Starting the outputs' adjoints at weights $c$ leaves the inputs' at $c^\top J$: a *vector-Jacobian
 # product*, or `jax.vjp`. One run gives the derivative in *every* parameter. In neural networks this
 # is called *backpropagation*.
-#
-# Follow it by hand for one row, with $L = (y - (b + wx))^2$:
-#
-# | Forwards | Local derivatives | Backwards, from the bottom up |
-# | --- | --- | --- |
-# | $m = wx$ | $\partial m/\partial w = x$ | $\bar w = x\,\bar m = -2rx$ |
-# | $p = b + m$ | 1 and 1 | $\bar b = \bar m = \bar p = -2r$ |
-# | $r = y - p$ | $\partial r/\partial p = -1$ | $\bar p = -\bar r = -2r$ |
-# | $L = r^2$ | $\partial L/\partial r = 2r$ | $\bar r = 2r\,\bar L = 2r$ |
-#
-# That is the gradient of lesson 1.
 #
 # ## The same as JAX
 #
@@ -320,6 +368,8 @@ _ = left.legend()
 by_jax = jax.grad(jaxreg.rss)(jaxreg.Params(guess[0], jnp.array(guess[1:])), x, y)
 for gradient in (forward_gradient, reverse_gradient):
     assert np.allclose(gradient(rss, guess), np.hstack(by_jax), rtol=1e-12)
+    one_row = gradient(lambda t: (7 - (t[0] + t[1] * 2)) ** 2, [1.0, 2.0])
+    assert one_row == [adjoints["b"], adjoints["w"]] == [-4, tangents["L"]] == [-4, -8]
     assert np.allclose(gradient(lambda t: t[0] * t[1] - t[0], [3.0, 5.0]), [5 - 1, 3])
 assert np.allclose(our_jvp, jvp_by_jax, rtol=1e-12)
 assert np.allclose(our_vjp, vjp_by_jax, rtol=1e-12)

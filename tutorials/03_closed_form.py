@@ -26,7 +26,8 @@ feature, target = "R&D Spend", "Profit"
 # *contours* join the lines that have equal RSS.
 
 # %%
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
+raw_x, raw_y = jaxreg.course.two_columns(table, feature, target)
+x, y = (column.to_numpy() / np.linalg.norm(column) for column in (raw_x, raw_y))
 
 figure = plt.figure(figsize=(10, 4.2), layout="constrained")
 plot.surface(x, y, ax=figure.add_subplot(121, projection="3d"))
@@ -35,9 +36,17 @@ ax = plot.contours(x, y, ax=figure.add_subplot(122))
 # %% [markdown]
 # ## Set the gradient to zero
 #
-# Put a column of ones beside $x$ to make the *design matrix* $A$, and write $\theta = (b, w)$. The
-# residuals are then $r = y - A\theta$, and the two sums of lesson 1 are the products of $r$ with
-# the two columns:
+# At the bottom of a bowl, the ground is level. Take lesson 1's three points, $(0, 1)$, $(1, 3)$ and
+# $(2, 4)$. Their residuals are $1 - b$, $3 - b - w$ and $4 - b - 2w$. The gradient is zero when
+# $\sum_i r_i = 0$ and $\sum_i x_i r_i = 0$, which here is
+#
+# $$3b + 3w = 8, \qquad 3b + 5w = 11 .$$
+#
+# So $w = 1.5$ and $b = 7/6$, with no search at all. An answer of that kind is a *closed form*.
+#
+# For any data, put a column of ones beside $x$ to make the *design matrix* $A$, and write
+# $\theta = (b, w)$. The residuals are then $r = y - A\theta$, and the two sums are the products of
+# $r$ with the two columns:
 #
 # $$\mathrm{RSS} = \lVert r\rVert^2, \qquad \nabla\,\mathrm{RSS} = -2A^\top r .$$
 #
@@ -54,9 +63,18 @@ ax = plot.contours(x, y, ax=figure.add_subplot(122))
 # So no line is better. Along any direction the RSS curves upwards, never downwards. Such a function
 # is *convex*, and has no false bottom in which a search could stick.
 
+
 # %%
-A = np.column_stack([np.ones(len(x)), x])
-theta = np.linalg.solve(A.T @ A, A.T @ y)
+@jax.jit  # this compiles the function, at its first call on each shape of array
+def closed_form(x, y):
+    A = jnp.column_stack([jnp.ones_like(x), x])
+    return jnp.linalg.solve(A.T @ A, A.T @ y)
+
+
+on_three_points = closed_form(np.array([0.0, 1.0, 2.0]), np.array([1.0, 3.0, 4.0]))
+print("three points:    ", on_three_points)
+
+A, theta = np.column_stack([np.ones(len(x)), x]), np.asarray(closed_form(x, y))
 best = jaxreg.least_squares(x, y)
 gradient = np.hstack(jax.grad(jaxreg.rss)(best.params, x, y))
 
@@ -95,9 +113,27 @@ _ = ax.legend()
 # %% [markdown]
 # ## Least squares as a likelihood
 #
-# Suppose that each $y_i$ is the line plus independent Gaussian noise of variance $\sigma^2$. The
-# *likelihood* of $\theta$ is the probability density that it gives to the data we saw, and its
-# logarithm is
+# Suppose that each $y_i$ is the line plus some random noise. A *density* says which values of the
+# noise are likely: the chance of a value in any range is the area under the density there. The
+# usual choice is the bell-shaped *Gaussian* density with the standard deviation $\sigma$,
+#
+# $$p(r) = \frac{e^{-r^2 / 2\sigma^2}}{\sqrt{2\pi\sigma^2}} .$$
+#
+# With $\sigma = 1$ it is 0.40 at $r = 0$, 0.24 at $r = 1$, and 0.05 at $r = 2$.
+
+# %%
+noise, marked = np.linspace(-4, 4, 200), np.array([0.0, 1.0, 2.0])
+_, ax = plt.subplots(figsize=(5.4, 2.8), layout="constrained")
+ax.plot(noise, jax.scipy.stats.norm.pdf(noise))
+ax.stem(marked, jax.scipy.stats.norm.pdf(marked), linefmt="C2-", basefmt=" ")
+_ = ax.set(xlabel="residual $r$", ylabel=r"density, for $\sigma = 1$", ylim=(0, None))
+
+# %% [markdown]
+# If the rows' noises are independent, their densities multiply. A line with the residuals 0 and 2
+# scores $0.40 \times 0.05 = 0.02$, and one with 1 and 1 scores $0.24 \times 0.24 = 0.06$. The
+# second explains the data better, and it also has the smaller RSS: 2 against 4.
+#
+# That is no accident. The score is called the *likelihood* of $\theta$, and its logarithm is
 #
 # $$\log \prod_i \frac{e^{-r_i^2 / 2\sigma^2}}{\sqrt{2\pi\sigma^2}}
 #   = -\frac{\mathrm{RSS}}{2\sigma^2} - \frac n2 \log(2\pi\sigma^2) .$$
@@ -122,10 +158,14 @@ print(likelihood_gradient)
 #
 # ## QR: projecting one column at a time
 #
-# Projecting is easy if the columns have length 1 and are at right angles: the share of each is one
-# dot product. The method of *Gram and Schmidt* makes them so. Scale the first column to length 1,
-# subtract its share from all the later ones, and repeat. That writes $A = QR$, where $Q$ has the
-# new columns and the triangle $R$ has the shares. Since $Q^\top Q = I$, the normal equations become
+# The equations $3b + 3w = 8$ and $3b + 5w = 11$ were tied together because the columns $(1, 1, 1)$
+# and $(0, 1, 2)$ overlap. Take the first from the second, and $(-1, 0, 1)$ is left, at right angles
+# to the first. Then the share of each column in $y = (1, 3, 4)$ can be found alone: for the new one
+# it is $(-1 + 0 + 4)/2 = 1.5$, our slope.
+#
+# The method of *Gram and Schmidt* does this for any columns. Scale the first to length 1, subtract
+# its share from all the later ones, and repeat. That writes $A = QR$, where $Q$ has the new columns
+# and the triangle $R$ has the shares. Since $Q^\top Q = I$, the normal equations become
 #
 # $$R\,\theta = Q^\top y,$$
 #
@@ -153,8 +193,12 @@ print(by_qr(A, y))
 # %% [markdown]
 # ## Where digits go
 #
-# Why take that trouble? A matrix stretches some vectors more than others, and its largest stretch
-# over its smallest is its *condition number*, $\kappa$. Solving with it can magnify rounding errors
+# Why take that trouble? The equations $b + w = 2$ and $b + 1.001w = 2.001$ have the solution
+# $(1, 1)$. Change the 2.001 to 2.002, and it jumps to $(0, 2)$. The equations are so alike that a
+# small error in them becomes a large one in the answer.
+#
+# In general, a matrix stretches some vectors more than others, and its largest stretch over its
+# smallest is its *condition number*, $\kappa$. Solving with it can magnify rounding errors
 # ($10^{-16}$ in float64, $10^{-7}$ in float32) by $\kappa$. And $A^\top A$ stretches twice, so its
 # condition number is $\kappa^2$: the normal equations lose up to twice the digits that QR does.
 #
@@ -217,7 +261,7 @@ _ = axes[0].legend()
 # enough units, such as cents, we predict that it drops the intercept.
 
 # %%
-feature_in_small_units, observed = table[feature].to_numpy(float), table[target].to_numpy(float)
+feature_in_small_units, observed = raw_x.to_numpy(), raw_y.to_numpy()
 too_large = 10 / (len(x) * np.finfo(np.float32).eps)
 while np.linalg.cond(np.column_stack([np.ones(len(x)), feature_in_small_units])) < too_large:
     feature_in_small_units = 10 * feature_in_small_units
@@ -232,11 +276,11 @@ _ = ax.set(title="Both in float32", xlabel=f"{feature}, in small units", ylabel=
 # %% [markdown]
 # ## Fewer rows than columns
 #
-# It is also said that this case cannot be solved. $A^\top A$ has no inverse, true, but that means
-# *many* solutions, not none. Take one row and two unknowns: $w_1 + 2w_2 = 5$. Every point of a line
-# fits exactly. Each gradient is a multiple of the row $(1, 2)$. So steps against the gradient from
-# zero, the subject of the next lesson, move only that way, and meet the line at its closest point
-# to zero: the shortest solution.
+# With fewer rows than columns, $A^\top A$ has no inverse. But that means *many* solutions, not
+# none. Take one row and two unknowns: $w_1 + 2w_2 = 5$. Every point of a line fits exactly. Each
+# gradient is a multiple of the row $(1, 2)$. So steps against the gradient from zero, the subject
+# of the next lesson, move only that way, and meet the line at its closest point to zero: the
+# shortest solution.
 
 # %%
 row, value = np.array([[1.0, 2.0]]), np.array([5.0])
@@ -280,7 +324,7 @@ print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 # ```python
 # explained, total = ((v - y.mean()) @ (v - y.mean()) for v in (A @ theta, y))
 # assert np.isclose(explained + best.rss, total)
-# assert np.isclose(explained / total, jaxreg.fit(table, target, [feature]).r_squared)
+# assert np.isclose(explained / total, np.corrcoef(x, y)[0, 1] ** 2)
 # ```
 #
 # </details>
@@ -288,6 +332,7 @@ print(descent.coef, "with rank", descent.rank, "for 2 unknowns")
 # ## The claim
 
 # %%
+assert np.allclose(on_three_points, [7 / 6, 1.5])
 for answer in (theta, by_qr(A, y)):
     assert np.allclose(answer, np.hstack(best.params), rtol=1e-9)
 assert np.abs(A.T @ (y - A @ theta)).max() < 1e-12 < best.rss
@@ -305,5 +350,5 @@ assert abs(careless[0]) < 1e-3 * abs(in_float64[0])
 assert np.allclose(np.hstack(careful.params), in_float64, rtol=1e-4, atol=0)
 assert np.allclose(descent.coef, [1, 2])
 
-if (feature, target) == ("R&D Spend", "Profit"):  # the exercise's own numbers
+if (feature, target) == ("R&D Spend", "Profit"):  # the figures in the text
     assert theta.round(3).tolist() == [0.058, 0.622]

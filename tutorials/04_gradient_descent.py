@@ -30,24 +30,59 @@ table = jaxreg.datasets.load_startups()
 feature, target = "R&D Spend", "Profit"
 
 # %% [markdown]
-# Many people first meet it in a classic exercise on a table like this, which we call *the
-# exercise*. It starts from zero, tries the steps 0.01 and 0.1, and stops when the gradient is
-# shorter than $10^{-4}$. We let `jaxreg.theory` pick the two steps, so that they behave alike on
-# any table. By the end you will know how it does.
+# ## One parameter first
+#
+# Take the loss $5\theta^2$, whose gradient is $10\theta$, and start at $\theta = 1$.
+#
+# | Step size | One step | The iterates |
+# | --- | --- | --- |
+# | 0.05 | $1 - 0.05 \times 10 = 0.5$ | 1, 0.5, 0.25, 0.125 |
+# | 0.17 | $1 - 0.17 \times 10 = -0.7$ | 1, −0.7, 0.49, −0.34 |
+# | 0.22 | $1 - 0.22 \times 10 = -1.2$ | 1, −1.2, 1.44, −1.73 |
+#
+# The second step size *overshoots* the bottom, but lands nearer to it each time. The third lands
+# farther away, where the gradient is steeper, and so overshoots by still more.
+
 
 # %%
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
-problem = theory.analyse(x, y, scale=False)
+def parabola(theta):
+    return 5 * theta**2
 
-short, long = (float(f"{share * problem.max_step:.1g}") for share in (0.5, 5))
-tolerance = 1e-4
-max_steps = 2 * problem.steps_needed(short, atol=tolerance)
+
+hops, grid = {}, np.linspace(-2.7, 2.7, 100)
+_, axes = plt.subplots(1, 3, figsize=(10, 3), sharey=True, layout="constrained")
+for ax, step_size in zip(axes, (0.05, 0.17, 0.22)):
+    path = [1.0]
+    for _ in range(5):
+        path.append(path[-1] - step_size * jax.grad(parabola)(path[-1]))
+    hops[step_size] = np.array(path)
+    ax.plot(grid, parabola(grid), color="0.7")
+    ax.plot(hops[step_size], parabola(hops[step_size]), "o-", markersize=4, linewidth=1)
+    ax.annotate("start", (1, 5), (1.6, 1), arrowprops=dict(arrowstyle="-"))
+    ax.set(title=f"step size {step_size}", xlabel=r"$\theta$")
+_ = axes[0].set_ylabel("loss")
+
+# %% [markdown]
+# Each step multiplies $\theta$ by $1 - 10\eta$, where 10 is the loss's second derivative, or
+# *curvature*. That factor passes $-1$ at $\eta = 2/10$. The rest of this lesson carries that one
+# fact over to more parameters.
+#
+# ## Two parameters
+#
+# We will follow a well-known exercise in first courses. It fits a line to fifty startups, with each
+# column divided by its length. It starts from zero, tries the step sizes 0.01 and 0.1, and stops
+# when the gradient is shorter than $10^{-4}$. A sum over more rows has a longer gradient, so for
+# other tables we write those two as $0.5/n$ and $5/n$.
+
+# %%
+raw_x, raw_y = jaxreg.course.two_columns(table, feature, target)
+x, y = (column.to_numpy() / np.linalg.norm(column) for column in (raw_x, raw_y))
+short, long = (float(f"{size / len(x):.2g}") for size in (0.5, 5))
+tolerance, max_steps = 1e-4, 200_000
 print("step sizes:", short, "and", long)
 
 # %% [markdown]
-# ## The loop
-#
-# Write it yourself before you read on.
+# Write the loop yourself before you read on.
 
 
 # %%
@@ -104,24 +139,46 @@ plot.animate(x, y, calm, frames=16)
 #
 # $$e \leftarrow e - \eta H e .$$
 #
-# A matrix usually turns a vector as well as stretching it, which makes this hard to follow. But
-# there are special directions that it only stretches: $Hv = \lambda v$. Such a $v$ is an
-# *eigenvector*, and $\lambda$ is its *eigenvalue*. A symmetric matrix like $H$ always has a full
-# set of them, at right angles. They are the axes of the elliptical contours, and $\lambda$ is the
-# bowl's curvature along each.
+# A matrix usually turns a vector as well as stretching it, which makes this hard to follow. Try a
+# small one:
+#
+# $$\begin{pmatrix} 3 & 1 \\ 1 & 3 \end{pmatrix} \begin{pmatrix} 1 \\ 0 \end{pmatrix}
+#   = \begin{pmatrix} 3 \\ 1 \end{pmatrix}, \qquad
+#   \begin{pmatrix} 3 & 1 \\ 1 & 3 \end{pmatrix} \begin{pmatrix} 1 \\ 1 \end{pmatrix}
+#   = 4 \begin{pmatrix} 1 \\ 1 \end{pmatrix}, \qquad
+#   \begin{pmatrix} 3 & 1 \\ 1 & 3 \end{pmatrix} \begin{pmatrix} 1 \\ -1 \end{pmatrix}
+#   = 2 \begin{pmatrix} 1 \\ -1 \end{pmatrix}.$$
+#
+# It turns the first vector, but the other two it only stretches. A vector with $Hv = \lambda v$ is
+# an *eigenvector*, and the stretch $\lambda$ is its *eigenvalue*. A symmetric matrix, as every
+# Hessian is, has a full set of them at right angles. They are the axes of the elliptical contours,
+# and $\lambda$ is the bowl's curvature along each. Here are those of the small matrix, and ours.
 
 # %%
 H = np.asarray(jax.hessian(loss)(jnp.zeros(2)))
 eigenvalues, eigenvectors = np.linalg.eigh(H)  # the smallest first; the vectors are the columns
-for value, vector in zip(eigenvalues, eigenvectors.T):
-    print(f"eigenvalue {value:8.4f}   v = {vector.round(3)}   Hv = {(H @ vector).round(3)}")
+
+errors_in_view = np.stack(np.meshgrid(*2 * [np.linspace(-1.4, 1.4, 300)]), axis=-1)
+matrices = {"The small matrix": np.array([[3.0, 1.0], [1.0, 3.0]]), "Our Hessian": H}
+_, axes = plt.subplots(1, 2, figsize=(9, 4.4), layout="constrained")
+for ax, (title, matrix) in zip(axes, matrices.items()):
+    height = (errors_in_view @ matrix * errors_in_view).sum(-1) / 2
+    levels = height.max() / 2.5 ** np.arange(8, 0, -1)
+    ax.contour(*errors_in_view.transpose(2, 0, 1), height, levels, colors="0.75", linewidths=0.8)
+    values, vectors = np.linalg.eigh(matrix)
+    for name, value, vector, colour in zip(("flat", "steep"), values, vectors.T, ("C0", "C2")):
+        look = dict(width=0.02, length_includes_head=True, color=colour, zorder=3)
+        ax.arrow(0, 0, *vector, label=rf"{name}: $\lambda$ = {value:.3g}", **look)
+    ax.set(title=title, xlabel="error of the intercept", ylabel="error of the slope", aspect=1)
+    ax.legend(loc="lower right")
 
 # %% [markdown]
 # The *steep* direction is mostly the intercept. The *flat* one runs along the valley: it tilts the
 # line about the middle of the data, which hardly changes the residuals.
 #
-# Measure the error along these two directions, and the step falls apart into two that do not affect
-# each other. Each part is multiplied by $1 - \eta\lambda$, so after $k$ steps it is
+# Split the error into a part along each of these two directions. $H$ only stretches each part, so
+# the step falls apart into two problems of one parameter, like our parabola. Each part is
+# multiplied by its own $1 - \eta\lambda$, and after $k$ steps it is
 #
 # $$e_k = (1 - \eta\lambda)^k\, e_0 .$$
 #
@@ -138,7 +195,7 @@ for value, vector in zip(eigenvalues, eigenvectors.T):
 
 # %%
 limit = 2 / eigenvalues[-1]
-print(f"limit: {limit:.6g}, and from jaxreg.theory: {problem.max_step:.6g}")
+print(f"limit: {limit:.6g}")
 for step_size in (short, long):
     print(
         f"step {step_size:<6} multiplies the flat and the steep part by",
@@ -150,14 +207,29 @@ errors = (mine - optimum) @ eigenvectors
 predicted_errors = errors[0] * (1 - short * eigenvalues) ** np.arange(len(mine))[:, None]
 
 # %% [markdown]
-# That answers our question, and explains the animation too. If the theory is right, the edge is
-# sharp: 1% under the limit should converge, and 1% over should not. It predicts each whole curve as
-# well.
+# That answers our question. On the startups, a step of 0.1 multiplies the steep part by $-9.1$. A
+# step of 0.01 multiplies it by $-0.015$, so it is gone at once, as in the animation; but the flat
+# part is multiplied by 0.9946, and takes its time.
+#
+# We can even predict the count of steps. Once the steep part has gone, the gradient's length is
+# $\lambda\,|e_0|\,(1 - \eta\lambda)^k$, all for the flat direction. Set that equal to the
+# tolerance, and take logarithms.
 
 # %%
+first_flat_gradient = eigenvalues[0] * abs(errors[0, 0])
+predicted_steps = np.log(tolerance / first_flat_gradient) / np.log(1 - short * eigenvalues[0])
+print(f"predicted {predicted_steps:.1f} steps, and took {len(mine) - 1}")
+
+# %% [markdown]
+# `jaxreg.theory` has these formulas ready-made, and we will use it from here on. If they are right,
+# the edge is sharp: 1% under the limit should converge, and 1% over should not.
+
+# %%
+problem = theory.analyse(x, y, scale=False)
 sizes = {f"{share} of the limit": share * limit for share in (0.99, 1.01)}
 edge = {name: run(size) for name, size in sizes.items()}
-curves = {name: problem.gradient_norm(np.arange(max_steps), size) for name, size in sizes.items()}
+steps = np.arange(max(each.steps for each in edge.values()) + 1)
+curves = {name: problem.gradient_norm(steps, size) for name, size in sizes.items()}
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 plot.convergence(edge, predicted=curves, ax=left)
@@ -166,12 +238,13 @@ ax = plot.step_size_sweep(x, y, scale=False, steps=300, ax=right)
 # %% [markdown]
 # ## Try it
 #
-# Press "One step" a few times, and check its numbers against the update rule. Slide the step size
-# up to the mark, and past it. Then drag the start. From where does even a step a little over the
-# limit seem to work at first?
+# The explorer opens on our run. Press "One step" a few times, and check its numbers against the
+# update rule. Slide the step size up to the mark and past it, and watch the error along each
+# eigenvector. Then drag the start. From where does even a step a little over the limit seem to work
+# at first?
 
 # %%
-jaxreg.explore(table[feature], table[target])
+jaxreg.explore(raw_x, raw_y, scaling="length", step_size=short)
 
 # %% [markdown]
 # ## Exercises
@@ -217,6 +290,8 @@ jaxreg.explore(table[feature], table[target])
 # ## The claim
 
 # %%
+assert np.allclose(hops[0.22], (-1.2) ** np.arange(6))
+assert len(mine) - 1 == np.ceil(predicted_steps)
 assert np.allclose(mine, np.column_stack(calm.history.params), rtol=1e-10)
 assert np.allclose(errors, predicted_errors, atol=1e-10)
 assert np.isclose(limit, problem.max_step)
@@ -224,7 +299,8 @@ assert wild.status == jaxreg.Status.DIVERGED
 assert edge["0.99 of the limit"].ok
 assert edge["1.01 of the limit"].status == jaxreg.Status.DIVERGED
 
-if (feature, target) == ("R&D Spend", "Profit"):  # the exercise's own numbers
+if (feature, target) == ("R&D Spend", "Profit"):  # the figures in the text
     assert (short, long) == (0.01, 0.1)
+    assert (1 - short * eigenvalues).round(4).tolist() == [0.9946, -0.0146]
     assert abs(calm.steps - 1491) <= 1
     assert mine[-1].round(3).tolist() == [0.058, 0.622]

@@ -27,11 +27,9 @@ table = load_diabetes(as_frame=True, scaled=False).frame
 feature, target = "bmi", "target"
 
 # %%
-numbers = table.select_dtypes("number")
-standard = (numbers - numbers.mean()) / numbers.std(ddof=0)
-X, y = standard.drop(columns=target).to_numpy(), standard[target].to_numpy()
-problem, zero = theory.analyse(X, y, scale=False), np.zeros(1 + X.shape[1])
-print(f"standardised, and still with a condition number of {problem.condition_number:.0f}")
+columns = jaxreg.course.all_numbers(table, feature, target)
+X, y = (((part - part.mean()) / part.std(ddof=0)).to_numpy() for part in columns)
+zero = np.zeros(1 + X.shape[1])
 
 
 def loss_on(X, y):
@@ -43,9 +41,13 @@ loss = loss_on(X, y)
 # %% [markdown]
 # ## Hessian-vector products
 #
-# The Hessian $H$ is the Jacobian of the gradient. So $Hv$ is the rate at which the gradient changes
-# as $\theta$ moves along $v$, and that is a Jacobian-vector product. We run lesson 2's forward mode
-# over its reverse mode, for the price of about two gradients.
+# The loss $3b^2 + bw + w^2$ has the gradient $(6b + w,\; b + 2w)$. Move $b$ at speed 1 and $w$ at
+# speed 2, and the gradient moves at $(8, 5)$. That is the Hessian, whose rows are $(6, 1)$ and
+# $(1, 2)$, times the velocity $(1, 2)$.
+#
+# In general, the Hessian $H$ is the Jacobian of the gradient. So $Hv$ is the rate at which the
+# gradient changes as $\theta$ moves along $v$, and that is a Jacobian-vector product. We run lesson
+# 2's forward mode over its reverse mode, for the price of about two gradients.
 
 
 # %%
@@ -54,27 +56,47 @@ def hessian_times(loss, theta, v):
     return rate
 
 
+def small_loss(theta):
+    return 3 * theta[0] ** 2 + theta[0] * theta[1] + theta[1] ** 2
+
+
+small_product = hessian_times(small_loss, jnp.zeros(2), jnp.array([1.0, 2.0]))
+print(small_product)
+
+
 # %% [markdown]
-# Products alone can find the largest eigenvalue, and so the stable limit. Multiplying by $H$
-# stretches the part of a vector along each eigenvector by its eigenvalue. Do it again and again,
-# and the part with the largest outgrows the rest. This is *power iteration*. For a unit vector,
-# $v^\top Hv$ is the curvature along it.
+# Products alone can find the largest eigenvalue, and so the stable limit. Multiply $(1, 0)$ again
+# and again by lesson 4's small matrix, whose rows are $(3, 1)$ and $(1, 3)$. It becomes $(3, 1)$,
+# $(10, 6)$, $(36, 28)$, and so turns towards $(1, 1)$. Its part along that eigenvector grows by 4
+# each time, and its other part by only 2.
+#
+# This is *power iteration*. For $v$ of length 1, $v^\top Hv$ is the curvature along it. We stop
+# when $Hv$ is very nearly that multiple of $v$. Only afterwards do we form the whole matrix, to
+# check.
 
 # %%
-v = np.random.default_rng(0).standard_normal(len(zero))
-second, largest = problem.eigenvalues[-2:]
-products = int(np.log(1e-6) / np.log(second / largest))  # until the runner-up's part is a millionth
-for _ in range(products):
-    v = hessian_times(loss, zero, v)
-    v = v / jnp.linalg.norm(v)
-steepest = v @ hessian_times(loss, zero, v)
-print(f"after {products} products: {steepest:.6f}, and from the whole matrix: {largest:.6f}")
+times_hessian = jax.jit(lambda v: hessian_times(loss, zero, v))
+stretched, products = np.random.default_rng(0).standard_normal(len(zero)), 0
+while True:
+    v = stretched / jnp.linalg.norm(stretched)
+    stretched, products = times_hessian(v), products + 1
+    steepest = v @ stretched
+    if jnp.linalg.norm(stretched - steepest * v) < 1e-5 * steepest:
+        break
+print(f"after {products} products: {steepest:.4f}")
+
+problem = theory.analyse(X, y, scale=False)
+largest = problem.eigenvalues[-1]
+print(f"from the whole matrix: {largest:.4f}, condition number {problem.condition_number:.0f}")
 
 # %% [markdown]
 # ## Newton's method
 #
-# Gradient descent knows only the slope. With the curvature too, Taylor's series gives the loss
-# after a move $m$:
+# Gradient descent knows only the slope. On lesson 4's parabola $5\theta^2$, the gradient at
+# $\theta = 3$ is 30, and the curvature is 10. The gradient falls by 10 for each unit that we move,
+# so it reaches zero after $30/10 = 3$ units: we can jump straight to the bottom.
+#
+# With more parameters, Taylor's series gives the loss after a move $m$:
 #
 # $$L(\theta + m) \approx L + g^\top m + \tfrac12\, m^\top H m .$$
 #
@@ -108,23 +130,24 @@ print("largest difference from the closed form:", abs(by_newton - optimum).max()
 #
 # $$\alpha = -\frac{g^\top p}{p^\top Hp},$$
 #
-# and the gradient there is $g' = g + \alpha Hp$. One product gives both. At that lowest point the
-# slope along $p$ is zero: $g'^\top p = 0$. Doing this with $p = -g$ each time is *steepest
-# descent*. It needs no step size, but it zigzags, since each step spoils the one before.
+# which takes one product. Call the gradient there $g'$. At that lowest point the slope along $p$ is
+# zero: $g'^\top p = 0$. Doing this with $p = -g$ each time is *steepest descent*. It needs no step
+# size, but it zigzags, since each step spoils the one before.
 #
 # **Then, a direction that spoils nothing.** Moving along a new direction $p'$ changes the gradient
 # by a multiple of $Hp'$. The slope along $p$ stays zero if $p^\top Hp' = 0$, and such directions
-# are called *conjugate*. Try $p' = -g' + \beta p$, which is momentum, and solve for $\beta$:
+# are called *conjugate*. With the small matrix, $p = (1, 0)$ has $Hp = (3, 1)$, so $p' = (-1, 3)$
+# is conjugate to it.
 #
-# $$\beta = \frac{g'^\top Hp}{p^\top Hp} = \frac{g'^\top(g' - g)}{p^\top(g' - g)}
-#   = \frac{\lVert g'\rVert^2}{\lVert g\rVert^2} .$$
+# To find such a direction, try $p' = -g' + \beta p$, which is momentum. Put that in
+# $p^\top Hp' = 0$, and solve:
 #
-# The middle form uses $\alpha Hp = g' - g$. The last uses that each gradient is at right angles to
-# all the earlier directions, and so to the earlier gradients, of which those are made. The same
-# fact makes $p'$ conjugate to *every* earlier direction, since $H$ times one of those is a
-# difference of two earlier gradients. And being conjugate to them all keeps the next gradient at
-# right angles to them all: each fact carries the other one step on. So each step settles one more
-# dimension for good, and we predict that $d$ parameters take at most $d$ steps.
+# $$\beta = \frac{g'^\top Hp}{p^\top Hp} .$$
+#
+# With two parameters, two such steps leave no slope along either direction, so we are at the
+# bottom. For more, we borrow a theorem (Hestenes and Stiefel, 1952): each new direction is
+# conjugate not only to the last one, but to *all* the earlier ones. Exercise 1 checks it. So each
+# step settles one direction for good, and we predict that $d$ parameters take at most $d$ steps.
 
 
 # %%
@@ -133,10 +156,11 @@ def descend(loss, theta, steps, conjugate=True):
     direction = -gradient
     for _ in range(steps):
         rate = hessian_times(loss, theta, direction)
-        distance = -(gradient @ direction) / (direction @ rate)
-        theta, new_gradient = theta + distance * direction, gradient + distance * rate
-        momentum = (new_gradient @ new_gradient) / (gradient @ gradient) if conjugate else 0
-        gradient, direction = new_gradient, momentum * direction - new_gradient
+        curvature = direction @ rate
+        theta = theta - (gradient @ direction) / curvature * direction
+        gradient = jax.grad(loss)(theta)
+        momentum = (gradient @ rate) / curvature if conjugate else 0
+        direction = momentum * direction - gradient
         path.append(theta)
     return np.array(path)
 
@@ -146,7 +170,7 @@ def descend(loss, theta, steps, conjugate=True):
 # the zigzag is at its worst: with equal gradients along the two eigenvectors.
 
 # %%
-shifted = standard[feature].to_numpy() + 1.2
+shifted = X[:, 0] + 1.2
 values, vectors = np.linalg.eigh(theory.analyse(shifted, y, scale=False).hessian)
 line_optimum = np.hstack(jaxreg.least_squares(shifted, y).params)
 start = line_optimum + vectors @ (3 * values[0] / values)
@@ -231,6 +255,7 @@ ax = plot.convergence(race, minimum=jaxreg.least_squares(*many).rss)
 # Rounding wears conjugacy away, and differently in two programs, so we compare the first few steps.
 
 # %%
+assert np.allclose(small_product, [8, 5])
 assert np.allclose(hessian_times(loss, zero, v), problem.hessian @ v)
 assert np.isclose(steepest, largest)
 assert np.allclose(by_newton, optimum, atol=1e-8)

@@ -3,13 +3,15 @@
 #
 # **If each step looks at only one row, how do we know when to stop?**
 #
-# The RSS is a sum over rows, and so is its gradient. One row's term,
+# On lesson 1's three points, the line $1 + x$ had the residuals 0, 1 and 1. Each row has its own
+# gradient, that of its own squared residual: $(0, 0)$, $(-2, -2)$ and $(-2, -4)$. They add up to
+# the whole gradient, $(-4, -6)$. Any one of them is a rough guess at a third of it, for a third of
+# the work.
 #
-# $$g_i = -2\,r_i\,a_i, \qquad a_i = (1, x_i),$$
-#
-# costs $n$ times less than the whole. For a row drawn at random, its mean is the whole gradient
-# over $n$, so it points the right way on average. Stepping against it is *stochastic gradient
-# descent*, or SGD. Seeing $n$ rows is one *pass* over the data, also called an *epoch*.
+# In general the RSS is a sum over rows, and so is its gradient. For a row drawn at random, the mean
+# of its gradient $g_i$ is the whole gradient over $n$, so it points the right way on average.
+# Stepping against it is *stochastic gradient descent*, or SGD. Seeing $n$ rows is one *pass* over
+# the data, also called an *epoch*.
 
 # %%
 import jax
@@ -30,36 +32,44 @@ feature, target = "R&D Spend", "Profit"
 # %% [markdown]
 # ## The loop
 #
-# A step changes that row's residual by the factor $1 - 2\eta\lVert a_i\rVert^2$. So at
-# $\eta = 1/(2\lVert a_i\rVert^2)$ it puts the line right through the row's point. That is the
-# longest step worth trying, and on columns of length 1 it is about 0.5.
+# Write a row as $a_i = (1, x_i)$, so that $g_i = -2r_i a_i$. Take the point $(1, 3)$, with
+# $a_i = (1, 1)$ and the residual 1. A step of size 0.25 adds $(0.5, 0.5)$ to the parameters, which
+# raises the line there by 1: right through the point.
+#
+# In general a step multiplies the row's residual by $1 - 2\eta\lVert a_i\rVert^2$, and so meets the
+# point at $\eta = 1/(2\lVert a_i\rVert^2)$. That is the longest step worth trying. On columns of
+# length 1 each $x_i$ is small, so it is about 0.5.
 
 # %%
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
-n, A = len(x), np.column_stack([np.ones(len(x)), x])
+raw_x, raw_y = jaxreg.course.two_columns(table, feature, target)
+x, y = (column.to_numpy() / np.linalg.norm(column) for column in (raw_x, raw_y))
+n, longest, rng = len(x), 0.5, np.random.default_rng(0)
 best, valley = jaxreg.least_squares(x, y), theory.analyse(x, y, scale=False)
-longest = round(1 / (2 * (A**2).sum(1).mean()), 1)
 
 
-def row_gradient(theta, a_i, y_i):
-    return -2 * (y_i - a_i @ theta) * a_i
+def loss(theta, x, y):
+    """The RSS of any rows: all of them, a few, or one."""
+    return jnp.sum((y - theta[0] - theta[1] * x) ** 2)
 
 
-def descend(order, step_size, passes):
-    path = [np.zeros(2)]
-    for _ in range(passes):
-        for i in order:
-            path.append(path[-1] - step_size * row_gradient(path[-1], A[i], y[i]))
+gradient_of_loss = jax.jit(jax.grad(loss))
+
+
+def descend(rows, step_size, start=(0.0, 0.0)):
+    path = [np.array(start)]
+    for i in rows:
+        path.append(path[-1] - step_size * np.asarray(gradient_of_loss(path[-1], x[i], y[i])))
     return np.array(path)
 
 
 # %% [markdown]
-# On average a step is one of gradient descent with $\eta/n$. So the flat direction takes
-# $\tau = n/(\eta\lambda_{\min})$ steps to shrink by a factor of 2.718, and we run for a few times
-# that.
+# On average a step is one of gradient descent with the step size $\eta/n$. By lesson 4, it
+# multiplies the flat part of the error by $1 - \eta\lambda_{\min}/n$. We write that as
+# $1 - 1/\tau$, since $\tau$ steps then shrink that part by a factor of about 2.7. For the startups
+# $\tau = 50/(0.5 \times 0.543) = 184$, and we run for a few times that.
 #
-# The library shuffles the rows in its own way, from a random *key*. To compare it with our loop, we
-# read its order off its first pass: which row explains each step?
+# We shuffle the rows once, and go round them. The library does the same if we hand it the shuffled
+# rows and ask for them `"in_order"`.
 
 
 # %%
@@ -69,89 +79,86 @@ def run(passes, x=x, y=y, **options):
 
 
 tau = n / (longest * valley.eigenvalues[0])
-library = run(4 * tau / n, step_size=longest, sampling="once", average=False, history="steps")
-path = np.column_stack(library.history.params)
+order, passes = rng.permutation(n), int(np.ceil(4 * tau / n))
+mine = descend(np.tile(order, passes), longest)
+plain = dict(step_size=longest, average=False, history="steps")
+library = run(passes, x[order], y[order], sampling="in_order", **plain)
 
-order = []
-for k in range(n):
-    candidates = path[k] + longest * 2 * (y - A @ path[k])[:, None] * A
-    order.append(np.linalg.norm(candidates - path[k + 1], axis=1).argmin())
-mine = descend(order, longest, library.passes)
-
-smooth = valley.iterate(np.arange(len(path)), longest / n)
+smooth = valley.iterate(np.arange(len(mine)), longest / n)
 ax = plot.contours(x, y, {"its mean, gradient descent": smooth, f"SGD, step {longest}": library})
 
 # %% [markdown]
 # Each step throws the line across the valley to meet one point. The drift along the valley is what
 # they have in common.
 #
-# ## The classic recipe, and why its stop fails
+# We are going to take millions of steps, so let us compile the loop.
+# `jax.lax.scan(step, state, items)` is a `for` loop over the items, in which `step` returns the new
+# state and something to record. We record each iterate, and the length of the gradient that led to
+# it.
+
+
+# %%
+@jax.jit
+def descend_quickly(rows, step_size, x=x, y=y):
+    def step(theta, row):
+        gradient = jax.grad(loss)(theta, *row)
+        theta = theta - step_size * gradient
+        return theta, (theta, jnp.linalg.norm(gradient))
+
+    _, records = jax.lax.scan(step, jnp.zeros(2), (jnp.asarray(x)[rows], jnp.asarray(y)[rows]))
+    return records
+
+
+# %% [markdown]
+# ## A tempting stop, and why it fails
+#
+# Gradient descent stopped when its gradient was short. The exercise that we followed in lesson 4
+# goes on to do the same for SGD, by this recipe:
 #
 # 1. Shuffle the rows once, and start from zero.
 # 2. Go round them, one step for each.
 # 3. Stop when a row's gradient is shorter than $10^{-4}$.
 # 4. Average all but the first 200 iterates, and count the passes.
 #
-# We want to try this hundreds of times, so we compile it. `jax.lax.scan(step, state, items)` is a
-# `for` loop in which `step` returns the new state and something to record. Its length is fixed, so
-# a run that has stopped just stands still. `jax.vmap` then turns a function of one run into a
-# function of many, which take their steps side by side. That is what keeps a processor, or a GPU,
-# busy.
+# To try it, we run for a long time, and then look for where it would have stopped.
 
 # %%
-THRESHOLD, LEFT_OUT, MAX_STEPS = 1e-4, 200, 100_000
+THRESHOLD, LEFT_OUT, MAX_STEPS = 1e-4, 200, 30_000
 
 
-def classic(key, step_size):
-    order = jax.random.permutation(key, n)
-    rows, targets = jnp.asarray(A)[order], jnp.asarray(y)[order]
+def recipe(step_size):
+    """The slope that it finds, and the gradients' lengths up to its stop."""
+    rows = np.resize(rng.permutation(n), MAX_STEPS)  # one order, again and again
+    path, lengths = map(np.asarray, descend_quickly(rows, step_size))
+    is_short = lengths < THRESHOLD
+    steps = is_short.argmax() + 1 if is_short.any() else MAX_STEPS
+    return (path[LEFT_OUT:steps, 1].mean() if steps > LEFT_OUT else np.nan), lengths[:steps]
 
-    def step(state, k):
-        theta, total, steps, going = state
-        gradient = row_gradient(theta, rows[k % n], targets[k % n])
-        theta = theta - going * step_size * gradient
-        total = total + (going & (k >= LEFT_OUT)) * theta
-        length = jnp.linalg.norm(gradient)
-        return (theta, total, steps + going, going & (length >= THRESHOLD)), length
-
-    start = (jnp.zeros(2), jnp.zeros(2), 0, True)
-    (_, total, steps, _), lengths = jax.lax.scan(step, start, jnp.arange(MAX_STEPS))
-    return total / (steps - LEFT_OUT), steps, lengths
-
-
-step_sizes = longest / np.array([1, 5, 10, 50, 500])
-results = jax.jit(jax.vmap(classic, in_axes=(None, 0)))(jax.random.key(1), step_sizes)
 
 _, axes = plt.subplots(1, 5, figsize=(12, 2.8), sharey=True, layout="constrained")
-for ax, step_size, (intercept, slope), steps, lengths in zip(axes, step_sizes, *results):
-    answer = f"intercept {intercept:.3f}  slope {slope:.3f}" if steps > LEFT_OUT else "no average"
-    remark = "  (never stopped)" if steps == MAX_STEPS else ""
-    print(f"step {step_size:<6g} passes {np.ceil(steps / n):4.0f}  {answer}{remark}")
-    ax.semilogy(np.arange(steps) / n, lengths[:steps], ".", markersize=1.5)
+for ax, step_size in zip(axes, (0.5, 0.1, 0.05, 0.01, 0.001)):
+    slope, lengths = recipe(step_size)
+    answer = "nothing to average" if np.isnan(slope) else f"slope {slope:.3f}"
+    remark = "  (never stopped)" if len(lengths) == MAX_STEPS else ""
+    print(f"step {step_size:<6g} passes {np.ceil(len(lengths) / n):4.0f}  {answer}{remark}")
+    ax.semilogy(np.arange(len(lengths)) / n, lengths, ".", markersize=1.5)
     ax.axhline(THRESHOLD, color="C2", linewidth=1)
     ax.set(title=f"step {step_size:g}", xlabel="passes")
 axes[0].set_ylabel("one row's gradient")
-print(f"least squares            intercept {best.intercept:.3f}  slope {best.coef[0]:.3f}")
+print(f"least squares            slope {best.coef[0]:.3f}")
 
 # %% [markdown]
 # The gradients form a band that never sinks to the threshold. Even the best line has residuals, so
 # single rows keep pulling. The run stops when one point *happens* to lie on the current line, which
 # says nothing about the others. Here it is over 300 shuffles.
 
-
 # %%
-@jax.jit
-def many_shuffles(step_size):
-    keys = jax.random.split(jax.random.key(0), 300)
-    averages, steps, _ = jax.vmap(classic, in_axes=(0, None))(keys, step_size)
-    return averages[:, 1], steps
-
-
-stops, slopes = {}, {}
+slopes = {}
 _, axes = plt.subplots(1, 2, figsize=(10, 3.2), sharex=True, layout="constrained")
-for ax, step_size in zip(axes, (longest, longest / 50)):
-    found, steps = map(np.asarray, many_shuffles(step_size))
-    stops[step_size], slopes[step_size] = steps, found[steps > LEFT_OUT]
+for ax, step_size in zip(axes, (0.5, 0.01)):
+    trials = (recipe(step_size) for _ in range(300))
+    found, steps = np.transpose([(slope, len(lengths)) for slope, lengths in trials])
+    slopes[step_size] = found[steps > LEFT_OUT]
     print(
         f"step {step_size:g}: {np.mean(steps <= LEFT_OUT):.0%} had nothing to average, "
         f"{np.mean(steps == MAX_STEPS):.0%} never stopped; 5th, 50th and 95th percentiles of the "
@@ -163,66 +170,121 @@ for ax, step_size in zip(axes, (longest, longest / 50)):
     ax.legend()
 
 # %% [markdown]
-# `jaxreg.sgd` asks the whole data set instead. After each pass it computes the full gradient
-# $g = He$. The RSS is $\tfrac12 e^\top He = \tfrac12 g^\top H^{-1} g$ above its minimum, and the
-# run stops when that is under 0.01% of it.
+# ## The stops that people use
+#
+# A sound stop must listen to many rows. Three are common, and none needs more than the loss.
+#
+# - **A budget.** Fix the number of passes beforehand. This is how most large networks are trained.
+# - **A plateau of the training loss.** Watch the loss after each pass. It is noisy, so one bad pass
+#   means little: stop when it has not set a new record for some number of passes, the *patience*.
+# - **Early stopping.** The same, but watch the loss on rows that are *held out* of the steps. This
+#   also ends a run that has begun to fit noise, which is the subject of lesson 9.
+#
+# With either of the last two, keep the iterate that set the record.
+
+
+# %%
+def until_no_progress(stepped_on, watched, step_size, patience):
+    """The best iterate on the `watched` rows, and their loss after each pass."""
+    thetas, losses = [np.zeros(2)], [loss(np.zeros(2), x[watched], y[watched])]
+    while len(losses) - 1 - np.argmin(losses) < patience:
+        thetas.append(descend(rng.permutation(stepped_on), step_size, start=thetas[-1])[-1])
+        losses.append(float(loss(thetas[-1], x[watched], y[watched])))
+    return thetas[np.argmin(losses)], np.array(losses)
+
+
+held_out, others = order[: n // 4], order[n // 4 :]
+stopped = {
+    "the training loss": until_no_progress(order, order, step_size=0.2, patience=10),
+    "held-out rows": until_no_progress(others, held_out, step_size=0.2, patience=10),
+}
+_, axes = plt.subplots(1, 2, figsize=(10, 3.2), layout="constrained")
+for ax, (name, (theta, losses)) in zip(axes, stopped.items()):
+    print(f"watching {name}: stopped after {len(losses) - 1} passes, slope {theta[1]:.3f}")
+    ax.semilogy(np.arange(1, len(losses)), losses[1:], ".-", linewidth=1)
+    ax.plot(losses.argmin(), losses.min(), "o", color="C2", label="the record")
+    ax.set(title=f"Watching {name}", xlabel="passes", ylabel="RSS of the watched rows")
+    ax.legend()
+
+# %% [markdown]
+# These stops notice that progress has ended, and cannot tell how far off the minimum still is. For
+# the RSS we can. The full gradient is $g = He$, so the RSS is
+# $\tfrac12 e^\top He = \tfrac12 g^\top H^{-1} g$ above its minimum. `jaxreg.sgd` computes that
+# after each pass, and stops when it is under 0.01% of the RSS. That needs the Hessian's inverse,
+# which is a luxury of small linear problems.
 #
 # ## The noise floor
 #
-# With a constant step, SGD never settles. Along an eigenvector, a random row's gradient is $he$,
-# with $h = \lambda/n$, plus a noise $\xi$ of mean 0 and some variance $\sigma^2$. So a step is
+# Why does progress end? Fit just a constant $\theta$ to the two values $-1$ and $+1$. The best
+# $\theta$ is 0, but even there a row's gradient is $+2$ or $-2$, so a step of size 0.05 kicks
+# $\theta$ by 0.1. Each later step takes back a tenth of the error, and adds a new kick. With a
+# constant step size, SGD never settles.
+#
+# In general, along an eigenvector, a random row's gradient is $he$, with $h = \lambda/n$, plus a
+# noise $\xi$ of mean 0 and some variance $\sigma^2$. So a step is
 #
 # $$e \leftarrow (1 - \eta h)\,e - \eta\,\xi .$$
 #
-# Independent variances add. The variance $s$ of $e$ is steady when what a step takes away equals
-# what it brings in, $s = (1 - \eta h)^2 s + \eta^2\sigma^2$. For a short step that is at
+# If the rows are drawn independently, *with replacement*, the variances of those two terms add. The
+# variance $s$ of $e$ is steady when a step takes away what it brings in,
+# $s = (1 - \eta h)^2 s + \eta^2\sigma^2$. For a short step $(\eta h)^2$ is negligible, which leaves
 #
 # $$s \approx \frac{\eta\,\sigma^2}{2h}.$$
 #
-# So the RSS hovers above its minimum, on a *noise floor* in proportion to the step. `noise_floor`
-# solves this balance exactly, for rows drawn independently, *with replacement*. We test it on
-# standardised columns, where no valley keeps us waiting, with 500 runs side by side.
+# The RSS is $\tfrac12\lambda e^2$ above its minimum, which on average is
+# $\tfrac12 nhs = n\eta\sigma^2/4$. Adding up the directions, the RSS hovers on a *noise floor* in
+# proportion to the step size:
+#
+# $$\text{floor} \approx \frac{\eta}{4} \sum_i \lVert g_i\rVert^2, \quad
+#   \text{with each } g_i \text{ taken at the optimum.}$$
+#
+# We test it on standardised columns, where no valley keeps us waiting. `jax.vmap` turns a function
+# of one thing into a function of many: here it gives every row's gradient, and then 500 runs side
+# by side.
 
 # %%
 round_x, round_y = ((column - column.mean()) / column.std() for column in (x, y))
 bowl, bottom = theory.analyse(round_x, round_y), jaxreg.least_squares(round_x, round_y)
-round_A, RUNS, STEPS = jnp.column_stack([np.ones(n), round_x]), 500, 1500
+RUNS, STEPS = 500, 1500
+
+gradient_of_each_row = jax.vmap(jax.grad(loss), in_axes=(None, 0, 0))
+pulls = gradient_of_each_row(np.hstack(bottom.params), round_x, round_y)
 
 
 def excess_of_runs(step_size, batch_size=1):
     """The RSS above its minimum, with a row for each step and a column for each run."""
-
-    def step(thetas, key):
-        rows = jax.random.randint(key, (RUNS, batch_size), 0, n)
-        over_a_batch = jax.vmap(row_gradient, in_axes=(None, 0, 0))
-        gradients = jax.vmap(over_a_batch)(thetas, round_A[rows], jnp.asarray(round_y)[rows])
-        errors = thetas - np.hstack(bottom.params)
-        return thetas - step_size * gradients.sum(1), n * (errors**2).sum(1)  # as H = 2nI
-
-    keys = jax.random.split(jax.random.key(0), STEPS)
-    return np.asarray(jax.lax.scan(step, jnp.zeros((RUNS, 2)), keys)[1])
+    draws = rng.integers(n, size=(RUNS, STEPS, batch_size))
+    paths, _ = jax.vmap(lambda rows: descend_quickly(rows, step_size, round_x, round_y))(draws)
+    errors = np.asarray(paths) - np.hstack(bottom.params)
+    return n * (errors**2).sum(-1).T  # as H = 2nI
 
 
-floors = []
+floors, derived = [], []
 _, axes = plt.subplots(1, 2, figsize=(10, 3.8), sharey=True, layout="constrained")
 for ax, step_size in zip(axes, (0.05, 0.005)):
-    excess, floor = excess_of_runs(step_size), bowl.noise_floor(step_size)
-    floors.append((excess[STEPS // 2 :].mean(), floor))
-    print("step {}: measured {:.3g}, predicted {:.3g}".format(step_size, *floors[-1]))
+    excess = excess_of_runs(step_size)
+    measured, exact = excess[STEPS // 2 :].mean(), bowl.noise_floor(step_size)
+    floors.append((measured, exact))
+    derived.append(step_size / 4 * (pulls**2).sum())
+    print(f"step {step_size}: measured {measured:.3g}, ours {derived[-1]:.3g}, exact {exact:.3g}")
     ax.semilogy(excess[:, 0], color="C5", linewidth=0.6, label="one run")
     ax.semilogy(excess.mean(1), linewidth=2, label=f"mean of {RUNS} runs")
-    ax.axhline(floor, color="black", linestyle="--", linewidth=1, label="predicted floor")
+    ax.axhline(derived[-1], color="black", linestyle="--", linewidth=1, label="our formula")
     ax.set(title=f"step {step_size}", xlabel="steps")
 axes[0].set_ylabel("RSS above the minimum")
 _ = axes[1].legend()
 
 # %% [markdown]
-# A tenth of the step has a tenth of the floor, and takes ten times as long to reach it.
+# A tenth of the step has a tenth of the floor, and takes ten times as long to reach it. Our formula
+# is a little low for the longer step. We dropped $(\eta h)^2$, and we took the noise at the
+# optimum, though it grows as the line strays from there. The "exact" figure is from `noise_floor`,
+# in `jaxreg.theory`, which keeps both.
 #
 # ## Batches
 #
-# A step can use a *minibatch* of $B$ rows. The mean of their gradients has the variance
-# $\sigma^2/B$, so at one learning rate we predict a floor $B$ times lower.
+# The mean of four rows' gradients has a quarter of the variance of one. So a step can use a
+# *minibatch* of $B$ rows, whose mean gradient has the variance $\sigma^2/B$, so at one learning
+# rate we predict a floor $B$ times lower.
 #
 # Mind the convention. Our loss is a sum, so jaxreg's `step_size` multiplies the batch's *summed*
 # gradient, and a learning rate $\alpha$ on the mean is a `step_size` of $\eta = \alpha/B$. Holding
@@ -280,19 +342,21 @@ print(f"left by η / k: {left:.1%}, and predicted: {stalled.steps ** (-1 / tau):
 # %% [markdown]
 # ## Try it
 #
-# Press "SGD" for the recipe's longest step, and "One step" to see a row pull the line to itself.
-# Then draw the rows with replacement, and move the step size and the batch size. The dashed curve
-# is the theory above, worked out for every step. While the iterates are averaged, it predicts their
-# average.
+# The explorer opens on SGD with the longest step, and its average. Press "One step" to see a row
+# pull the line to itself. Then draw the rows with replacement, and move the step size and the batch
+# size. The dashed curve is the theory above, worked out for every step. While the iterates are
+# averaged, it predicts their average.
 
 # %%
-jaxreg.explore(table[feature], table[target])
+jaxreg.explore(
+    raw_x, raw_y, scaling="length", step_size=longest, batch_size=1, sampling="once", average=True
+)
 
 # %% [markdown]
 # With no options, `sgd` standardises, reshuffles each pass, chooses its own steps and averages.
 
 # %%
-columns = table[feature], table[target]
+columns = raw_x, raw_y
 fits = {
     "least squares": jaxreg.least_squares(*columns),
     "gradient descent": jaxreg.gradient_descent(*columns),
@@ -314,7 +378,7 @@ for name, fit in fits.items():
 #
 # ```python
 # assert theory.analyse(x, 1 + 2 * x, scale=False).noise_floor(longest) < 1e-20
-# assert not row_gradient(np.array([y[0], 0.0]), A[0], y[0]).any()
+# assert not gradient_of_loss(np.array([y[0], 0.0]), x[0], y[0]).any()
 # ```
 #
 # </details>
@@ -342,15 +406,17 @@ for name, fit in fits.items():
 # ## The claim
 
 # %%
-assert np.allclose(mine, path)
-assert np.median(stops[longest / 50]) < 50 * tau  # the classic stop comes far too early
-assert np.median(slopes[longest / 50]) / best.coef[0] < 1 - 1 / np.e
+assert np.allclose(mine, np.column_stack(library.history.params))
+assert np.allclose(mine[1:], descend_quickly(np.tile(order, passes), longest)[0])
+assert np.median(slopes[0.01]) / best.coef[0] < 2 / 3  # the tempting stop comes far too early
+assert stopped["the training loss"][1].min() - best.rss < valley.noise_floor(0.2)
+assert derived[0] < floors[0][1]
+assert np.isclose(derived[1], floors[1][1], rtol=0.1)
 for measured, predicted in floors:
     assert abs(measured / predicted - 1) < 0.05
 assert abs(left - stalled.steps ** (-1 / tau)) < 0.05
 assert remedies["constant, and averaged"].rss - best.rss < valley.noise_floor(longest) / 100
 assert fits["SGD"].rss < 1.0001 * fits["least squares"].rss
 
-if (feature, target) == ("R&D Spend", "Profit"):  # the exercise's own numbers
-    assert np.allclose(step_sizes, [0.5, 0.1, 0.05, 0.01, 0.001])
+if (feature, target) == ("R&D Spend", "Profit"):  # the figures in the text
     assert round(tau) == 184

@@ -25,9 +25,10 @@ table = jaxreg.datasets.load_startups()
 feature, target = "R&D Spend", "Profit"
 
 # %%
-x, y = (table[name].to_numpy() / np.linalg.norm(table[name]) for name in (feature, target))
+raw_x, raw_y = jaxreg.course.two_columns(table, feature, target)
+x, y = (column.to_numpy() / np.linalg.norm(column) for column in (raw_x, raw_y))
 problem = theory.analyse(x, y, scale=False)
-step_size = problem.max_step / 2
+step_size = 0.5 / len(x)  # as in lesson 4
 
 optimizer, params = optax.sgd(step_size), Params(jnp.zeros(()), jnp.zeros(1))
 memory = optimizer.init(params)
@@ -42,9 +43,10 @@ print("after 100 steps:", np.hstack(params), "predicted:", np.hstack(problem.ite
 #
 # ## Adam
 #
-# One step size suits no two parameters whose gradients differ greatly in size. *Adam* (Kingma and
-# Ba, 2015) divides each parameter's gradient by its own typical size. It keeps two running means
-# for each, one of the gradient $g$ and one of its square:
+# Suppose that two parameters have the gradients 1,000 and 0.001. A step size that is safe for the
+# first leaves the second standing still. Divide each by its own size, and both are 1. *Adam*
+# (Kingma and Ba, 2015) divides each parameter's gradient by its own typical size. It keeps two
+# running means for each, one of the gradient $g$ and one of its square:
 #
 # $$m \leftarrow \beta_1 m + (1 - \beta_1)\,g, \qquad
 #   s \leftarrow \beta_2 s + (1 - \beta_2)\,g^2 .$$
@@ -52,9 +54,10 @@ print("after 100 steps:", np.hstack(params), "predicted:", np.hstack(problem.ite
 # The first is momentum. With the usual $\beta_1 = 0.9$ and $\beta_2 = 0.999$, they remember about
 # 10 and 1,000 steps.
 #
-# Both start at zero, which makes them too small at first. If $g$ were constant, $k$ steps would
-# give $m = (1 - \beta_1)(1 + \beta_1 + \dots + \beta_1^{k-1})\,g = (1 - \beta_1^k)\,g$. Dividing
-# that factor out is the *bias correction*:
+# Both start at zero, which makes them too small at first: after one step with $g = 5$, $m$ is only
+# 0.5. If $g$ were constant, $k$ steps would give
+# $m = (1 - \beta_1)(1 + \beta_1 + \dots + \beta_1^{k-1})\,g = (1 - \beta_1^k)\,g$. Dividing that
+# factor out is the *bias correction*:
 #
 # $$\hat m = \frac{m}{1 - \beta_1^k}, \qquad \hat s = \frac{s}{1 - \beta_2^k}, \qquad
 #   \theta \leftarrow \theta - \eta\,\frac{\hat m}{\sqrt{\hat s} + \epsilon} .$$
@@ -63,11 +66,17 @@ print("after 100 steps:", np.hstack(params), "predicted:", np.hstack(problem.ite
 
 
 # %%
+@jax.jit
+@jax.grad
+def gradient_of_loss(theta, x, y, loss_factor):
+    return loss_factor * jaxreg.rss(Params(theta[0], theta[1:]), x, y)
+
+
 def adam(x, y, learning_rate, steps, loss_factor=1.0, beta1=0.9, beta2=0.999, epsilon=1e-8):
     path, m, s = [np.zeros(2)], np.zeros(2), np.zeros(2)
     for k in range(1, steps + 1):
         theta = path[-1]
-        g = loss_factor * np.hstack(jaxreg.rss_gradient(Params(theta[0], theta[1:]), x, y))
+        g = np.asarray(gradient_of_loss(theta, x, y, loss_factor))
         m = beta1 * m + (1 - beta1) * g
         s = beta2 * s + (1 - beta2) * g**2
         m_hat, s_hat = m / (1 - beta1**k), s / (1 - beta2**k)
@@ -96,7 +105,7 @@ print("learning rate:", learning_rate, " first step:", mine[1])
 louder = adam(x, y, learning_rate, steps=50, loss_factor=1000)
 print("change from a loss 1,000 times as large:", abs(louder - mine).max())
 
-raw_x, raw_y = table[feature].to_numpy(float), table[target].to_numpy(float)
+raw_x, raw_y = raw_x.to_numpy(), raw_y.to_numpy()
 clean = jaxreg.least_squares(raw_x, raw_y)
 raw_rate = abs(clean.coef[0]) / 10
 raw = adam(raw_x, raw_y, raw_rate, steps=2000)
@@ -139,9 +148,10 @@ ax = plot.convergence(runs, ax=right)
 # For the RSS the closed form beats them all. Descent earns its place when the loss changes, since
 # `jax.grad` needs no new algebra.
 #
-# A row pulls on the line with the derivative of its loss. For $r^2$ that is $2r$, without limit, so
-# one typing error can drag the line anywhere. *Huber's loss* is a square near zero and a straight
-# line beyond $\delta$, which caps the pull at $2\delta$:
+# A row pulls on the line with the derivative of its loss. For $r^2$ that is $2r$, without limit:
+# one row that is off by 100 pulls as hard as a hundred that are off by 1. So one typing error can
+# drag the line anywhere. *Huber's loss* is a square near zero and a straight line beyond $\delta$,
+# which caps the pull at $2\delta$:
 #
 # $$\ell(r) = \begin{cases} r^2 & |r| \le \delta, \\
 #   2\delta|r| - \delta^2 & |r| > \delta. \end{cases}$$
@@ -224,5 +234,5 @@ assert runs["L-BFGS"].steps < 20
 assert np.allclose(fits["Huber, by L-BFGS"].coef, robust.coef)
 assert moved["Huber, by gradient descent"] < moved["least squares"] / 3
 
-if (feature, target) == ("R&D Spend", "Profit"):  # the exercise's own numbers
+if (feature, target) == ("R&D Spend", "Profit"):  # the figures in the text
     assert raw[-1, 0] < clean.intercept / 100

@@ -3,15 +3,17 @@
 #
 # **We have worked hard to reach the bottom of the RSS. Should we?**
 #
-# A fit is for predicting rows that we have not seen. So hide some: fit on the *training* rows, and
-# measure the mean squared error on the *test* rows. The table is that of lesson 6.
+# A line through two points has an RSS of zero, and so has a parabola through three. That says
+# nothing about a fourth point. A fit is for predicting rows that we have not seen. So hide some:
+# fit on the *training* rows, and measure the mean squared error on the *test* rows. The table is
+# that of lesson 6.
 
 # %%
 import matplotlib.pyplot as plt
 import numpy as np
 
 import jaxreg
-from jaxreg import Params, plot, theory
+from jaxreg import Params, plot
 
 plt.style.use("seaborn-v0_8-colorblind")
 
@@ -26,21 +28,25 @@ feature, target = "bmi", "target"
 # random mixture of the real ones, with its negative values set to zero. The model is still linear
 # in its parameters, so all of our solvers apply. It is also a neural network with one hidden layer,
 # of which we train only the output.
+#
+# We standardise by the means and deviations of the training rows alone. Whatever is computed from
+# the test rows, even a mean, would leak into the fit and flatter it.
 
 # %%
-numbers = table.select_dtypes("number")
-standard = (numbers - numbers.mean()) / numbers.std(ddof=0)
-real, y = standard.drop(columns=target).to_numpy(), standard[target].to_numpy()
-n = min(60, len(y) // 2)  # training rows
+columns = np.column_stack(jaxreg.course.all_numbers(table, feature, target))  # the target last
+n = min(60, len(columns) // 2)  # training rows
 rng = np.random.default_rng(0)
 
 
 def draw_split():
-    """New random features, and the rows in a new order: the first n are for training."""
+    """The rows in a new order, of which the first n are for training, and new random features."""
+    rows = rng.permutation(columns)
+    deviations = np.where(np.ptp(rows[:n], axis=0) > 0, rows[:n].std(0), 1)
+    rows = (rows - rows[:n].mean(0)) / deviations
+    real, y = rows[:, :-1], rows[:, -1]
     mixtures = rng.standard_normal((real.shape[1], 20 * n)) / np.sqrt(real.shape[1])
     hidden = np.maximum(real @ mixtures + rng.uniform(-0.5, 1, 20 * n), 0)
-    order = rng.permutation(len(y))
-    return np.column_stack([real, hidden])[order], y[order]
+    return np.column_stack([real, hidden]), y
 
 
 def errors(params, X, y):
@@ -52,10 +58,15 @@ def errors(params, X, y):
 # %% [markdown]
 # ## Training error and test error
 #
-# Suppose that $y$ is a true linear function plus noise of variance $\sigma^2$. By lesson 3, the fit
-# projects $y$, with its noise, on a space of $p$ dimensions, one for each parameter. The noise has
-# $n$ dimensions, so $p$ of them end up in the fit and $n - p$ in the residuals. New noise at the
-# same rows meets a fit that is off by the $p$ that it swallowed. So on average
+# Fit just a mean to $n$ values of pure noise. With $n = 1$ the fit is that value, so the training
+# error is 0. A new value then misses by its own noise and by the old one's, and so has twice the
+# noise's variance as its mean squared error.
+#
+# In general, suppose that $y$ is a true linear function plus noise of variance $\sigma^2$. By
+# lesson 3, the fit projects $y$, with its noise, on a space of $p$ dimensions, one for each
+# parameter. The noise has $n$ dimensions, so $p$ of them end up in the fit and $n - p$ in the
+# residuals. New noise at the same rows meets a fit that is off by the $p$ that it swallowed. So on
+# average
 #
 # $$\text{training error} = \sigma^2\Bigl(1 - \frac pn\Bigr), \qquad
 #   \text{test error} = \sigma^2\Bigl(1 + \frac pn\Bigr).$$
@@ -103,7 +114,9 @@ _ = right.set(title=f"The table, with {n} training rows", xlabel="columns", ylim
 # Why does a fit with many columns go so wrong? Centre the data, so that the intercept drops out and
 # the design matrix $A$ is just the features, $X$. Along an eigenvector of $X^\top X$ with the
 # eigenvalue $s$, the normal equations read $s\,w = c$, where $c$ is that part of $X^\top y$. In a
-# flat direction $s$ is tiny, so a little noise in $c$ makes a huge coefficient.
+# flat direction $s$ is tiny, so a little noise in $c$ makes a huge coefficient: with $s = 0.01$, a
+# noise of 0.1 moves $w$ by 10. If we divided by $s + 1$ instead, it would move $w$ by 0.1, while a
+# direction with $s = 100$ would change by only 1%.
 #
 # *Ridge regression* charges for large coefficients, by minimising
 # $\mathrm{RSS} + \lambda\lVert w\rVert^2$. This $\lambda$ is the customary name for the price, and
@@ -123,7 +136,7 @@ _ = right.set(title=f"The table, with {n} training rows", xlabel="columns", ylim
 
 # %%
 X_all, y_all = splits[0][0][:, : 3 * n // 4], splits[0][1]
-X_all, y_all = X_all - X_all[:n].mean(0), y_all - y_all[:n].mean()
+X_all = X_all - X_all[:n].mean(0)
 X, y_train = X_all[:n], y_all[:n]
 
 
@@ -137,10 +150,14 @@ def leave_one_out(ridge):
 
 
 # %% [markdown]
-# The $n$ fits can be had from one. Moving $y_i$ moves its own fitted value by a fixed share $h_i$
-# of that, the row's *leverage*. Now move $y_i$ to what the other rows predict for it, by the miss
-# $m_i$. The row then pulls on nothing, so the fit *is* theirs. Its residual was $r_i$ and is now
-# zero, so $r_i - m_i + h_i m_i = 0$, or
+# The $n$ fits can be had from one. The values 1, 2 and 6 have the mean 3, so the last has the
+# residual 3. The other two predict 1.5 for it, and miss by 4.5. That is $3/(1 - \tfrac13)$, where
+# $\tfrac13$ is the last value's share in the mean.
+#
+# In any fit of ours, moving $y_i$ moves its own fitted value by a fixed share $h_i$ of that, the
+# row's *leverage*. Now move $y_i$ to what the other rows predict for it, by the miss $m_i$. The row
+# then pulls on nothing, so the fit *is* theirs. Its residual was $r_i$ and is now zero, so
+# $r_i - m_i + h_i m_i = 0$, or
 #
 # $$m_i = \frac{r_i}{1 - h_i} .$$
 #
@@ -176,7 +193,8 @@ _ = right.legend()
 # on.
 
 # %%
-step_size = theory.analyse(X, y_train, scale=False).max_step / 4
+s, directions = np.linalg.eigh(X.T @ X)
+step_size = 1 / (4 * max(s[-1], n))  # a quarter of the limit; the intercept's own s is n
 descent = jaxreg.gradient_descent(
     X,
     y_train,
@@ -191,7 +209,6 @@ steps = np.unique(np.geomspace(1, descent.steps, 60).astype(int))
 iterates = np.column_stack(descent.history.params)[steps]
 by_steps = np.array([errors(Params(theta[0], theta[1:]), X_all, y_all) for theta in iterates])
 
-s, directions = np.linalg.eigh(X.T @ X)
 k = steps[len(steps) // 2]
 kept = directions.T @ descent.history.params.coef[k] * s / (directions.T @ X.T @ y_train)
 kept_by_ridge = s / (s + 1 / (2 * step_size * k))
@@ -223,9 +240,13 @@ _ = right.legend()
 counts = np.unique(np.r_[np.geomspace(1, 20 * n, 20).astype(int), n - 5, n - 1, n + 5])
 plain = median_errors(jaxreg.least_squares, counts)
 ridged = median_errors(lambda X, y: jaxreg.ridge_path(X, y, ridges[::2] * 10).best, counts)
+by_the_mean = np.median([np.mean(y[n:] ** 2) for _, y in splits])  # the training mean is 0
+print(f"test error of the mean alone: {by_the_mean:.2f}")
+print(f"least squares, at best: {plain[:, 1].min():.2f}; with most columns: {plain[-1, 1]:.2f}")
 
 _, ax = plt.subplots(figsize=(7, 4), layout="constrained")
 ax.axvline(n - 1, color="0.7", linewidth=1)
+ax.axhline(by_the_mean, color="black", linestyle="--", linewidth=1, label="the mean alone")
 ax.loglog(counts, plain[:, 1], "o-", color="C1", label="least squares")
 ax.loglog(counts, ridged[:, 1], "s-", color="C2", label="ridge, chosen by leave-one-out")
 ax.set(xlabel="columns", ylabel="mean squared error on the test rows")
@@ -233,8 +254,9 @@ _ = ax.legend()
 
 # %% [markdown]
 # The peak is the price of fitting noise with no room to spare, and a well-chosen ridge removes it.
-# Very large neural networks live on the right of this picture. But the second descent need not go
-# lower than the first, and on this table it does not.
+# Very large neural networks live on the right of this picture. But a second descent need not end
+# anywhere good. On the diabetes table it ends above the dashed line: the fit with 1,200 columns is
+# *worse than predicting the mean* for everyone. The ridge beats the mean at every width.
 #
 # ## Exercises
 #
@@ -283,3 +305,6 @@ assert by_steps[:, 1].min() < min(by_steps[-1, 1], 1.2 * by_ridge[:, 1].min())
 assert abs(counts[plain[:, 1].argmax()] - (n - 1)) <= 6
 assert plain[-1, 0] < 1e-20
 assert max(plain[-1, 1], ridged[counts == n - 1, 1].item()) < plain[:, 1].max() / 5
+
+if (feature, target) == ("bmi", "target"):  # the figures in the text
+    assert ridged[:, 1].max() < by_the_mean < plain[-1, 1]

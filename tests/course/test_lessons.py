@@ -20,12 +20,17 @@ ON_ANOTHER_DEVICE = """
 import jax
 jax.config.update("jax_default_device", jax.devices("{0.platform}")[{0.id}])
 """
-STARTUPS = """
-table, feature, target = jaxreg.datasets.load_startups(), "R&D Spend", "Profit"
-"""
-DIABETES = """
-from sklearn.datasets import load_diabetes
-table, feature, target = load_diabetes(as_frame=True, scaled=False).frame, "bmi", "target"
+# Few rows, sorted, with a row number, text, gaps, a rare indicator and a feature far from zero.
+AWKWARD_TABLE = """
+import pandas as pd
+X, y, _ = jaxreg.datasets.make_problem(33, 9, noise=0.5, condition_number=100, seed=1)
+table = pd.DataFrame(X).assign(year=2000 + 5 * X[:, 0].round(1), y=y + 5 * X[:, 0] + 30)
+table = table.drop(columns=0).sort_values("year")
+table.insert(0, "rare", np.arange(33) % 16 == 0)
+table.insert(0, "town", "Leeds")
+table.insert(0, "row", np.arange(33))
+table.loc[3, ["y", 1]] = np.nan
+feature, target = "year", "y"
 """
 
 
@@ -39,7 +44,7 @@ def run_with_solutions(cells, folder):
     code = [cell["source"] for cell in cells if cell["cell_type"] == "code"]
     prose = "\n".join(cell["source"] for cell in cells if cell["cell_type"] == "markdown")
     solutions = re.findall(r"<details>.*?```python\n(.*?)```", prose, re.DOTALL)
-    assert len(solutions) >= 2
+    assert len(solutions) == prose.count("<details>")
     if (device := jnp.zeros(()).device) != jax.devices()[0]:  # by `--device`
         code.insert(0, ON_ANOTHER_DEVICE.format(device))
     (program := folder / "lesson.py").write_text("\n".join(code + solutions), "utf-8")
@@ -67,7 +72,7 @@ def test_the_lesson_holds_on_another_table(script, tmp_path):
     cells = cells_of(script)
     (data,) = (cell for cell in cells if "data" in cell["metadata"].get("tags", ()))
     assert [cell for cell in cells if re.search(r"load_\w+\(", cell["source"])] == [data]
-    data["source"] = STARTUPS if "diabetes" in data["source"] else DIABETES
+    data["source"] = AWKWARD_TABLE
     run_with_solutions(cells, tmp_path)
 
 
