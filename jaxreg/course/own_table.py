@@ -21,7 +21,7 @@ def two_columns(table: pd.DataFrame, feature: str, target: str) -> tuple[pd.Seri
 
     >>> table = pd.DataFrame({"year": range(1990, 2020), "price": np.arange(30) ** 2})
     >>> x, y = two_columns(table, "year", "price")
-    Measured 'year' from 1992, or descents would take too long.
+    Measured 'year' from 1991, or descents would take too long.
     """
     rows = _usable_rows(table, feature, target)
     x, y = rows.iloc[:, 0].astype(float), rows.iloc[:, 1].astype(float)
