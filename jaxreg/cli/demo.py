@@ -17,9 +17,9 @@ from jaxreg.cli import demo_figures
 from jaxreg.engine import Rows
 from jaxreg.plot.offscreen import without_tex
 from jaxreg.tables.comparing import excess_rss
-from jaxreg.tables.files.table import Format
-from jaxreg.tables.matrix import load_columns
+from jaxreg.tables.design.matrix import load_columns
 from jaxreg.tables.names import printable
+from jaxreg.tables.reading.table import Format
 
 
 @without_tex()

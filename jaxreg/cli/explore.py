@@ -11,11 +11,11 @@ import pandas as pd
 import jaxreg
 from jaxreg.errors import JaxregError
 from jaxreg.explorer.page import LINE
-from jaxreg.tables.encode import Column
-from jaxreg.tables.files.table import Format
-from jaxreg.tables.matrix import load_columns
+from jaxreg.tables.design.encode import Column
+from jaxreg.tables.design.matrix import load_columns
 from jaxreg.tables.names import listed, printable
-from jaxreg.tables.notes import notes_on_the_table
+from jaxreg.tables.reading.table import Format
+from jaxreg.tables.results.notes import notes_on_the_table
 
 MILLISECONDS_A_DAY = 86_400_000
 

@@ -15,8 +15,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from jaxreg.arrays import ArrayLike
 from jaxreg.engine import Rows, checks
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.dates import days
 from jaxreg.tables.names import printable
+from jaxreg.tables.reading.dates import days
 
 # Okabe and Ito's colours, which survive colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

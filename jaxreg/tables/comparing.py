@@ -14,9 +14,9 @@ from jaxreg.errors import JaxregError
 from jaxreg.loss import Params, rss
 from jaxreg.solvers import Solution
 from jaxreg.solvers.sgd import default_batch_size, default_max_passes
-from jaxreg.tables.columns import Roles
+from jaxreg.tables.design.columns import Roles
 from jaxreg.tables.fitting import SOLVERS, open_matrix, solve, split_options, unstreamed
-from jaxreg.tables.notes import notes_on_the_table
+from jaxreg.tables.results.notes import notes_on_the_table
 
 COMPARED_SGD_STEPS = 1_000_000  # a second or two; on few rows its default is 20 times as many
 

@@ -22,18 +22,18 @@ from jaxreg.engine import (
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params
 from jaxreg.solvers import Solution, conjugate_gradient, gradient_descent, least_squares, sgd
-from jaxreg.tables.columns import Roles, open_columns
-from jaxreg.tables.design import Design
-from jaxreg.tables.files.table import Format
-from jaxreg.tables.formula import Formula
-from jaxreg.tables.formula_matrix import formula_matrix
-from jaxreg.tables.inference import ERRORS, Inference
-from jaxreg.tables.matrix import Matrix, blocks, load, plain_matrix
-from jaxreg.tables.model import Model
+from jaxreg.tables.design.columns import Roles, open_columns
+from jaxreg.tables.design.formula import Formula
+from jaxreg.tables.design.formula_matrix import formula_matrix
+from jaxreg.tables.design.matrix import Matrix, blocks, load, plain_matrix
+from jaxreg.tables.design.new_rows import NewRows
+from jaxreg.tables.design.selection import Design
 from jaxreg.tables.names import loosely
-from jaxreg.tables.new_rows import NewRows
-from jaxreg.tables.notes import notes_on_the_table
 from jaxreg.tables.progress import progress_bar
+from jaxreg.tables.reading.table import Format
+from jaxreg.tables.results.inference import ERRORS, Inference
+from jaxreg.tables.results.model import Model
+from jaxreg.tables.results.notes import notes_on_the_table
 
 SOLVERS: dict[str, Callable[..., Solution]] = {
     "least_squares": least_squares,

@@ -92,7 +92,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_each_spelling_gives_the_clean_fit(saved, monkeypatch, spelling, stream):
-    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 10)
+    monkeypatch.setattr("jaxreg.tables.reading.table.CHUNK_CELLS", 10)
     model = fit(saved(SPELLINGS[spelling]), "price", stream=stream)
     assert list(model.coef.index) == ["Area m2", "City[Oslo]", "Sold"]
     np.testing.assert_allclose(flat(model), EXPECTED, rtol=1e-10)
@@ -252,7 +252,7 @@ def test_a_hidden_first_sheet_is_passed_over(tmp_path):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("index", [pd.Index([5, 1, 4, 2, 3]), pd.RangeIndex(10, 20, 2)])
 def test_a_named_index_is_a_column_of_a_parquet_file(tmp_path, monkeypatch, index, stream):
-    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 3)
+    monkeypatch.setattr("jaxreg.tables.reading.table.CHUNK_CELLS", 3)
     table = pd.DataFrame({"y": 1 + 2 * index.to_numpy(), "raw": b"\xff"}, index.rename("x"))
     table.to_parquet(path := tmp_path / "a.parquet")
     assert flat(fit(path, "y", stream=stream)) == pytest.approx([1, 2])
@@ -269,7 +269,7 @@ def test_a_named_index_is_a_column_of_a_parquet_file(tmp_path, monkeypatch, inde
     ],
 )
 def test_a_chunk_whose_cells_all_look_like_numbers_changes_nothing(saved, monkeypatch, cells):
-    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 12)
+    monkeypatch.setattr("jaxreg.tables.reading.table.CHUNK_CELLS", 12)
     table = pd.DataFrame({"g": cells, "x": ["NA", *range(31)], "y": np.cos(np.arange(32))})
     streamed, whole = (fit(saved(csv(table)), "y", stream=stream) for stream in (True, False))
     pd.testing.assert_frame_equal(streamed.table(), whole.table())
@@ -343,7 +343,7 @@ def test_a_large_file_is_streamed_to_the_same_answer_with_a_late_level(
     tmp_path, monkeypatch, suffix
 ):
     for limit in ("text.STREAM_BYTES", "parquet.STREAM_CELLS", "table.CHUNK_CELLS"):
-        monkeypatch.setattr(f"jaxreg.tables.files.{limit}", 500)
+        monkeypatch.setattr(f"jaxreg.tables.reading.{limit}", 500)
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(size=(900, 4)), columns=["x", "late", "w", "y"])
     table["group"] = ["m", "z"] * 440 + ["a"] * 20  # the base level comes last

@@ -43,7 +43,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_totals_are_refused_and_then_dropped(saved, monkeypatch, layout, stream):
-    monkeypatch.setattr("jaxreg.tables.files.table.CHUNK_CELLS", 40)
+    monkeypatch.setattr("jaxreg.tables.reading.table.CHUNK_CELLS", 40)
     table = pd.concat(LAYOUTS[layout])
     path = saved(table.to_csv(index=False))
     with pytest.raises(JaxregError, match="totals option to 'drop'"):

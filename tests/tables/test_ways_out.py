@@ -131,7 +131,7 @@ def test_a_streamed_fit_says_how_to_get_its_rows(saved):
 
 
 def test_a_matrix_too_large_to_hold_can_be_streamed(saved, monkeypatch):
-    monkeypatch.setattr("jaxreg.tables.matrix.MAX_CELLS", 10)
+    monkeypatch.setattr("jaxreg.tables.design.matrix.MAX_CELLS", 10)
     path = saved(csv(z=["a", "b"] * 4))
     with pytest.raises(JaxregError, match="stream option"):
         fit(path, "y")

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables import refusals
-from jaxreg.tables.files.cells import Reading, as_text
-from jaxreg.tables.files.shapes import MISSING
-from jaxreg.tables.files.table import Table
+from jaxreg.tables.design import refusals
 from jaxreg.tables.names import listed, loosely
+from jaxreg.tables.reading.cells import Reading, as_text
+from jaxreg.tables.reading.shapes import MISSING
+from jaxreg.tables.reading.table import Table
 
 
 @dataclass(frozen=True)

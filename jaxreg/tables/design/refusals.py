@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.cells import Reading
-from jaxreg.tables.files.totals import LABEL
-from jaxreg.tables.files.units import singular, split_units
 from jaxreg.tables.names import counted, listed
+from jaxreg.tables.reading.cells import Reading
+from jaxreg.tables.reading.totals import LABEL
+from jaxreg.tables.reading.units import singular, split_units
 
 BLAMED_SHARE = 0.25  # of the rows, that a column must lack to be blamed
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 from jaxreg.errors import JaxregError, import_extra
-from jaxreg.tables.files.frames import table_of
-from jaxreg.tables.files.header import HEAD_ROWS, find_header
-from jaxreg.tables.files.source import Source
-from jaxreg.tables.files.table import Format, Table, without_empty_rows
 from jaxreg.tables.names import listed, loosely
+from jaxreg.tables.reading.frames import table_of
+from jaxreg.tables.reading.header import HEAD_ROWS, find_header
+from jaxreg.tables.reading.source import Source
+from jaxreg.tables.reading.table import Format, Table, without_empty_rows
 
 
 def open_workbook(source: Source, wanted: Sequence[object], form: Format) -> Table:

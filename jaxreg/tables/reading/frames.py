@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxreg.tables.files.cells import NUMBER_TYPES
-from jaxreg.tables.files.table import Table
 from jaxreg.tables.names import loosely
+from jaxreg.tables.reading.cells import NUMBER_TYPES
+from jaxreg.tables.reading.table import Table
 
 
 def open_frame(frame: pd.DataFrame, wanted: Sequence[object]) -> Table:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from jaxreg.tables.hypotheses import FTest
-from jaxreg.tables.inference import INTERCEPT, Inference
-from jaxreg.tables.matrix import Matrix
+from jaxreg.tables.design.matrix import Matrix
 from jaxreg.tables.names import counted, listed
+from jaxreg.tables.results.hypotheses import FTest
+from jaxreg.tables.results.inference import INTERCEPT, Inference
 
 
 def notes_on_the_table(matrix: Matrix) -> Iterator[str]:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables import refusals
-from jaxreg.tables.columns import ONE_LEVEL, Columns, check_spellings, in_order
-from jaxreg.tables.encode import Column
-from jaxreg.tables.files.cells import Reading
-from jaxreg.tables.files.totals import Row, TotalsFinder
+from jaxreg.tables.design import refusals
+from jaxreg.tables.design.columns import ONE_LEVEL, Columns, check_spellings, in_order
+from jaxreg.tables.design.encode import Column
+from jaxreg.tables.reading.cells import Reading
+from jaxreg.tables.reading.totals import Row, TotalsFinder
 
 MAX_INDICATORS = 5_000  # columns made from levels, in all
 LABELS = Reading("text", missing=frozenset({""}))

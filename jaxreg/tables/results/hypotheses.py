@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
-from jaxreg.tables.inference import Inference
-from jaxreg.tables.whitening import NEGLIGIBLE
+from jaxreg.tables.results.inference import Inference
+from jaxreg.tables.results.whitening import NEGLIGIBLE
 
 NESTING_TOLERANCE = 1e-4  # the sine of an angle; raw powers lose many digits to rounding
 

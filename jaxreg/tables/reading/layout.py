@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.header import COMMENT, Header, find_header, usual_width
-from jaxreg.tables.files.shapes import PLAIN_NUMBER
-from jaxreg.tables.files.table import Format
 from jaxreg.tables.names import loosely
+from jaxreg.tables.reading.header import COMMENT, Header, find_header, usual_width
+from jaxreg.tables.reading.shapes import PLAIN_NUMBER
+from jaxreg.tables.reading.table import Format
 
 SPACES = r"\s+"
 GAPS = r"\s*\t\s*|\s{2,}"  # between cells that may hold single spaces

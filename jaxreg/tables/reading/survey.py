@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.cells import Reading, numeric_codes
-from jaxreg.tables.files.dates import clock_fields, find_date_format
-from jaxreg.tables.files.evidence import SAMPLE, Evidence
-from jaxreg.tables.files.shapes import hints_at_thousands
-from jaxreg.tables.files.table import Format, Table
-from jaxreg.tables.files.units import is_money
+from jaxreg.tables.reading.cells import Reading, numeric_codes
+from jaxreg.tables.reading.dates import clock_fields, find_date_format
+from jaxreg.tables.reading.evidence import SAMPLE, Evidence
+from jaxreg.tables.reading.shapes import hints_at_thousands
+from jaxreg.tables.reading.table import Format, Table
+from jaxreg.tables.reading.units import is_money
 
 
 class Survey:

@@ -11,11 +11,11 @@ from scipy.special import stdtr, stdtrit
 
 from jaxreg.errors import JaxregError
 from jaxreg.solvers import Solution
-from jaxreg.tables.hypotheses import FTest, overall_f_test
-from jaxreg.tables.inference import INTERCEPT, Inference
-from jaxreg.tables.new_rows import NewRows
-from jaxreg.tables.notes import notes_on_the_figures
-from jaxreg.tables.summary import Summary
+from jaxreg.tables.design.new_rows import NewRows
+from jaxreg.tables.results.hypotheses import FTest, overall_f_test
+from jaxreg.tables.results.inference import INTERCEPT, Inference
+from jaxreg.tables.results.notes import notes_on_the_figures
+from jaxreg.tables.results.summary import Summary
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.encode import Column
-from jaxreg.tables.files.cells import Reading, numeric_codes
-from jaxreg.tables.files.opening import open_table
-from jaxreg.tables.files.survey import Survey
-from jaxreg.tables.files.table import Format, Table
+from jaxreg.tables.design.encode import Column
 from jaxreg.tables.names import loosely
+from jaxreg.tables.reading.cells import Reading, numeric_codes
+from jaxreg.tables.reading.opening import open_table
+from jaxreg.tables.reading.survey import Survey
+from jaxreg.tables.reading.table import Format, Table
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import pandas as pd
 from jaxreg.arrays import WithDtypes
 from jaxreg.engine import Rows, join
 from jaxreg.errors import JaxregError
-from jaxreg.tables.columns import Roles, check_spellings, open_columns
-from jaxreg.tables.design import Design, Part
-from jaxreg.tables.encode import Column, encode
-from jaxreg.tables.files.table import Format, rows_in_a_chunk
+from jaxreg.tables.design.columns import Roles, check_spellings, open_columns
+from jaxreg.tables.design.encode import Column, encode
+from jaxreg.tables.design.selection import Design, Part
+from jaxreg.tables.reading.table import Format, rows_in_a_chunk
 
 MAX_CELLS = 500_000_000  # in a matrix that is held whole and has indicators: 4 GB
 

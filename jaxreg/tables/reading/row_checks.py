@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.layout import BLANKS, SPACES, Layout, split
-from jaxreg.tables.files.shapes import shape_of
-from jaxreg.tables.files.source import Source
+from jaxreg.tables.reading.layout import BLANKS, SPACES, Layout, split
+from jaxreg.tables.reading.shapes import shape_of
+from jaxreg.tables.reading.source import Source
 
 
 class RowChecks:

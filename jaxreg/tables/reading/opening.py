@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from jaxreg.errors import JaxregError, import_extra
-from jaxreg.tables.files.codes import without_codes
-from jaxreg.tables.files.frames import open_frame
-from jaxreg.tables.files.parquet import open_parquet
-from jaxreg.tables.files.source import Source
-from jaxreg.tables.files.table import Format, Table
-from jaxreg.tables.files.text import open_text
-from jaxreg.tables.files.workbook import open_workbook
+from jaxreg.tables.reading.codes import without_codes
+from jaxreg.tables.reading.frames import open_frame
+from jaxreg.tables.reading.parquet import open_parquet
+from jaxreg.tables.reading.source import Source
+from jaxreg.tables.reading.table import Format, Table
+from jaxreg.tables.reading.text import open_text
+from jaxreg.tables.reading.workbook import open_workbook
 
 
 def open_table(data: Any, wanted: Sequence[object], form: Format) -> Table:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from jaxreg.tables.files.cells import as_text, kind_of_dtype, numeric_codes
-from jaxreg.tables.files.table import Format, Table
+from jaxreg.tables.reading.cells import as_text, kind_of_dtype, numeric_codes
+from jaxreg.tables.reading.table import Format, Table
 
 
 def without_codes(table: Table, form: Format) -> Table:

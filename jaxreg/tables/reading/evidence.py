@@ -8,10 +8,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from jaxreg.tables.files import dates
-from jaxreg.tables.files.cells import Kind, Reading, are_numbers, as_text, kind_of_dtype
-from jaxreg.tables.files.shapes import DATE_LIKE, MISSING, NUMBER_LIKE, PLAIN_NUMBER
-from jaxreg.tables.files.units import singular, split_units
+from jaxreg.tables.reading import dates
+from jaxreg.tables.reading.cells import Kind, Reading, are_numbers, as_text, kind_of_dtype
+from jaxreg.tables.reading.shapes import DATE_LIKE, MISSING, NUMBER_LIKE, PLAIN_NUMBER
+from jaxreg.tables.reading.units import singular, split_units
 
 MAX_DISTINCT = 100_000  # cells remembered for a column
 SAMPLE = 5_000  # of them, on which each reading is tried

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.files.shapes import shape_of
 from jaxreg.tables.names import listed, loosely
+from jaxreg.tables.reading.shapes import shape_of
 
 HEAD_ROWS = 100  # in which to find the separator and the header
 COMMENT = "#"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.hypotheses import added_directions, are_nested, f_test
-from jaxreg.tables.model import Model
+from jaxreg.tables.results.hypotheses import added_directions, are_nested, f_test
+from jaxreg.tables.results.model import Model
 
 
 def anova(*models: Model) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxreg.tables.files.cells import as_text, kind_of_dtype
+from jaxreg.tables.reading.cells import as_text, kind_of_dtype
 
 _SUMS = (
     "(?:grand |sub[- ]?)?totals?|sum|summe|(?:ins)?gesamt|totaal|total[et]|suma|som[am]|somme"

@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from jaxreg.tables.files.dates import is_compact
-from jaxreg.tables.files.header import HEAD_ROWS
-from jaxreg.tables.files.layout import GAPS, Layout, find_layout
-from jaxreg.tables.files.row_checks import RowChecks
-from jaxreg.tables.files.shapes import hints_at_thousands
-from jaxreg.tables.files.source import Source
-from jaxreg.tables.files.table import Format, Table, rows_in_a_chunk, without_empty_rows
 from jaxreg.tables.names import loosely
 from jaxreg.tables.progress import progress_bar
+from jaxreg.tables.reading.dates import is_compact
+from jaxreg.tables.reading.header import HEAD_ROWS
+from jaxreg.tables.reading.layout import GAPS, Layout, find_layout
+from jaxreg.tables.reading.row_checks import RowChecks
+from jaxreg.tables.reading.shapes import hints_at_thousands
+from jaxreg.tables.reading.source import Source
+from jaxreg.tables.reading.table import Format, Table, rows_in_a_chunk, without_empty_rows
 
 STREAM_BYTES = 2**28  # beyond which a file is read in chunks
 PROGRESS_BYTES = 2**24

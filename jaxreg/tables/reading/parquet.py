@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import import_extra
-from jaxreg.tables.files.frames import as_chunk, table_of
-from jaxreg.tables.files.source import Source
-from jaxreg.tables.files.table import Format, Table, rows_in_a_chunk
 from jaxreg.tables.progress import progress_bar
+from jaxreg.tables.reading.frames import as_chunk, table_of
+from jaxreg.tables.reading.source import Source
+from jaxreg.tables.reading.table import Format, Table, rows_in_a_chunk
 
 STREAM_CELLS = 50_000_000  # beyond which a file is read in chunks
 

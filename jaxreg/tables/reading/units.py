@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from jaxreg.tables.files.shapes import CURRENCY, CURRENCY_SIGNS
+from jaxreg.tables.reading.shapes import CURRENCY, CURRENCY_SIGNS
 
 _SIGN = "[-+\u2212(]?"  # accountants put a loss in brackets
 _WITH_UNIT = (

@@ -12,13 +12,13 @@ import pandas as pd
 
 from jaxreg.engine import Rows
 from jaxreg.errors import JaxregError
-from jaxreg.tables.columns import Roles, choose_columns
-from jaxreg.tables.design import MAX_INDICATORS, Design
-from jaxreg.tables.encode import Column
-from jaxreg.tables.files.opening import open_table
-from jaxreg.tables.files.table import Format, Table
-from jaxreg.tables.formula import Formula, explaining, names_in, names_in_side
-from jaxreg.tables.matrix import MAX_CELLS, Matrix, numbered, weights_of
+from jaxreg.tables.design.columns import Roles, choose_columns
+from jaxreg.tables.design.encode import Column
+from jaxreg.tables.design.formula import Formula, explaining, names_in, names_in_side
+from jaxreg.tables.design.matrix import MAX_CELLS, Matrix, numbered, weights_of
+from jaxreg.tables.design.selection import MAX_INDICATORS, Design
+from jaxreg.tables.reading.opening import open_table
+from jaxreg.tables.reading.table import Format, Table
 
 SAME_TERM = 1e-9  # of its largest value: by how much a term may change on being computed again
 

@@ -11,9 +11,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from jaxreg.tables.files.dates import ISO, days, parse_dates, parse_times
-from jaxreg.tables.files.shapes import MISSING, PLAIN_NUMBER
-from jaxreg.tables.files.units import without_unit
+from jaxreg.tables.reading.dates import ISO, days, parse_dates, parse_times
+from jaxreg.tables.reading.shapes import MISSING, PLAIN_NUMBER
+from jaxreg.tables.reading.units import without_unit
 
 Kind = Literal["number", "boolean", "date", "time", "text", "empty", "other"]
 NUMBER_TYPES = (Real, Decimal)

@@ -8,8 +8,8 @@ import numpy as np
 from jaxreg.engine import Factor, Rows, is_constant
 from jaxreg.errors import JaxregError
 from jaxreg.solvers import Solution
-from jaxreg.tables.files.table import rows_in_a_chunk
-from jaxreg.tables.whitening import NEGLIGIBLE, Whitening
+from jaxreg.tables.reading.table import rows_in_a_chunk
+from jaxreg.tables.results.whitening import NEGLIGIBLE, Whitening
 
 INTERCEPT = "(intercept)"
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3")

@@ -1,0 +1,1 @@
+"""What a fit tells: its figures, tests and notes."""
