@@ -27,7 +27,9 @@ def _opening(text: str) -> Any:
     return Option(help=text, rich_help_panel="What the page opens on", show_default=False)
 
 
-File = Annotated[Path, Argument(help="A text, xlsx or Parquet file, or - for standard input.")]
+File = Annotated[
+    Path, Argument(help="A text, xlsx, Parquet or Stata file, or - for standard input.")
+]
 Target = Annotated[str | None, Option("--target", "-t", help="The column to predict.")]
 Features = Annotated[
     list[str] | None,
@@ -49,6 +51,7 @@ Missing = Annotated[
     _reading('A code for a missing value, such as -200; repeat it. With "", NA is a text level.'),
 ]
 Totals = Annotated[str | None, _reading("For rows that seem to hold totals: keep or drop.")]
+Skip = Annotated[str | None, _reading("Lines to leave out, counted from 1, such as 6-7,205-.")]
 Header = Annotated[
     bool | None, _reading('With no header, the columns are "column 1", "column 2" and so on.')
 ]
@@ -127,6 +130,7 @@ def fit(
     exclude: Exclude = None,
     missing: Missing = None,
     totals: Totals = None,
+    skip: Skip = None,
     header: Header = None,
     row_names: RowNames = None,
     encoding: Encoding = None,
@@ -175,6 +179,7 @@ def compare(
     exclude: Exclude = None,
     missing: Missing = None,
     totals: Totals = None,
+    skip: Skip = None,
     header: Header = None,
     row_names: RowNames = None,
     encoding: Encoding = None,
@@ -202,7 +207,7 @@ def compare(
 def explore(
     context: typer.Context,
     file: Annotated[
-        Path | None, Argument(help="A text, xlsx or Parquet file. By default, the startups.")
+        Path | None, Argument(help="A text, xlsx, Parquet or Stata file. By default, the startups.")
     ] = None,
     target: Target = None,
     feature: Annotated[
@@ -225,6 +230,7 @@ def explore(
     exclude: Exclude = None,
     missing: Missing = None,
     totals: Totals = None,
+    skip: Skip = None,
     header: Header = None,
     row_names: RowNames = None,
     encoding: Encoding = None,

@@ -14,10 +14,9 @@ from jaxreg.explorer.page import LINE
 from jaxreg.tables.design.encode import Column
 from jaxreg.tables.design.matrix import load_columns
 from jaxreg.tables.names import listed, printable
+from jaxreg.tables.reading.dates import from_days
 from jaxreg.tables.reading.table import Format
 from jaxreg.tables.results.notes import notes_on_the_table
-
-MILLISECONDS_A_DAY = 86_400_000
 
 
 def write_explorer(
@@ -46,9 +45,9 @@ def write_explorer(
             f"the explorer draws one feature, and here are {len(matrix.terms)}: "
             f"{listed(matrix.terms)}; name one column of numbers with --feature"
         )
-    index, first_line = pd.Index(matrix.index), matrix.design.table.first_line
-    if first_line is not None:
-        index = (index + first_line).rename(LINE)
+    index, table = pd.Index(matrix.index), matrix.design.table
+    if table.first_line is not None:
+        index = pd.Index(table.line(index.to_numpy()), name=LINE)
     x = _as_given(pd.Series(matrix.rows.X[:, 0], index, name=matrix.terms[0]), matrix.features[0])
     y = _as_given(pd.Series(matrix.rows.y, index, name=matrix.target), matrix.design.target)
     jaxreg.explore(x, y, **set_up).save(out)
@@ -66,6 +65,9 @@ def _numbers(option: str, form: str, text: str) -> list[float]:
 
 def _as_given(values: pd.Series, column: Column) -> pd.Series:
     """A fit counts dates in days, and the explorer shows them as dates."""
-    if column.reading.kind != "date":
-        return values
-    return (values * MILLISECONDS_A_DAY).round().astype("int64").astype("datetime64[ms]")
+    is_date = column.reading.kind == "date"
+    return (
+        pd.Series(from_days(values.to_numpy()), values.index, name=values.name)
+        if is_date
+        else values
+    )

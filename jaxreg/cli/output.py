@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxreg.tables import Model
 from jaxreg.tables.names import printable
+from jaxreg.tables.results.summary import WIDE_LETTERS
 
 JSON_FIGURES = [
     *["target", "solver", "intercept", "coef", "intercept_stderr", "stderr", "rss"],
@@ -63,7 +64,8 @@ def print_comparison(table: pd.DataFrame, as_json: bool) -> None:
         return
     formats = {"excess_rss": "{:.2g}", "steps": "{:,}", "seconds": "{:.2g}", "status": "{}"}
     cells = table.apply(lambda column: column.map(formats.get(column.name, "{:.8g}").format))
-    print(cells.T.rename(index=printable).rename_axis(columns=None).to_string())
+    with pd.option_context(*WIDE_LETTERS):
+        print(cells.T.rename(index=printable).rename_axis(columns=None).to_string())
     if notes:
         print("", *map(printable, notes), sep="\n")
 

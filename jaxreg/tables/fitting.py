@@ -64,7 +64,7 @@ def fit(
     "classical" or "HC0" to "HC3", and `cluster` names the groups whose errors may be correlated.
     `options` are the solver's own, or say how to read the table: `exclude`, `missing`, `totals`,
     `categorical`, `header`, `row_names`, `encoding`, `separator`, `decimal`, `date_format`,
-    `sheet` and `stream`.
+    `sheet`, `skip` and `stream`.
 
     >>> fit(pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}), "y").coef.to_dict()
     {'x': 2.0}
@@ -116,7 +116,7 @@ def open_matrix(
 
 def _model(matrix: Matrix, solver: str, inference: Inference) -> Model:
     design, tally = matrix.design, matrix.design.tally
-    dates = {loosely(c.name) for c in (design.target, *design.features) if c.reading.kind == "date"}
+    dates = {loosely(c.name) for c in design.columns if c.reading.kind == "date"}
     return Model(
         target=matrix.target,
         solver=solver,

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import threading
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -130,7 +131,10 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (CLEAN.replace("73.25", "73,25"), "line 4 has more cells"),
         (CLEAN.replace("1675", "tbd"), r"'Price', row 2 .*'tbd'"),
         (CLEAN.replace("2024-03-02", "soon"), r"'Sold', row 2 .*'soon'"),
-        (CLEAN.replace("Price\n", "Price\nm2,,,kNOK\n"), r"row 0 .*'kNOK'.*units"),
+        (
+            CLEAN.replace("Price\n", "Price\nm2,,,kNOK\n"),
+            "line 2 holds no data.*'kNOK'.*skip option to '2'",
+        ),
         (csv(TABLE.assign(Fee=["$1", "$2"] * 3 + ["€3"])), r"'Fee', row 6 .*mixed units"),
         (csv(TABLE.assign(Rate=["5%", "6%"] * 3 + ["0.05"])), r"'Rate', row 6 .*unit '%'"),
         (csv(TABLE.assign(Size=["5 m", "6 m"] * 3 + ["5 ms"])), r"'Size', row 6 .*mixed units"),
@@ -160,7 +164,7 @@ def test_workbooks_and_parquet(tmp_path, monkeypatch, suffix):
         (CLEAN.replace("Oslo", "Oslo.", 1), "'Oslo' and 'Oslo.'"),
         (CLEAN.replace("City", "Area m2"), "2 columns are named 'Area m2'"),
         (CLEAN + "475,Total,,9186.25\n", "line 9.*totals"),
-        (CLEAN + "475,,,9186.25\nSource: finance,,,\n", "line 10.*'Source: finance'"),
+        (CLEAN + "\nSource: finance,,,\n", "line 10.*'Source: finance'"),
         (CLEAN + "475,Summe,,9186.25\n,Checked,,\n", "line 9.*totals"),
         ("Fee\tPrice\n850\t85\n1.200\t120\n", "'Fee'.*decimal option"),
         (CLEAN.replace(",", " "), "separator option"),
@@ -239,6 +243,62 @@ def test_new_rows_with_no_header_have_all_the_columns_or_the_features_alone(save
         model.predict(saved("5\n"))
 
 
+def edited_workbook(folder, edit):
+    book = need("openpyxl").Workbook()
+    for row in [list(TABLE), *TABLE.sort_values("City").itertuples(index=False)]:
+        book.active.append(list(row))
+    edit(book.active)
+    book.save(folder / "a.xlsx")
+    return folder / "a.xlsx"
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    def merge(sheet):
+        sheet.insert_rows(1)
+        sheet["A1"] = "Flats"
+        for cells in ("A1:D1", "B3:B6", "B7:B9"):
+            sheet.merge_cells(cells)
+
+    np.testing.assert_allclose(flat(fit(edited_workbook(tmp_path, merge), "Price")), EXPECTED)
+
+
+@pytest.mark.parametrize("cells", ["A3:A3", "A2:A8", "B4:B4", "D2:D8"])
+@pytest.mark.parametrize(
+    ("content", "words"), [("=1+1", "formula has no saved value"), ("#DIV/0!", "'#DIV/0!' is a")]
+)
+def test_a_cell_that_a_workbook_has_no_value_for_is_named(tmp_path, cells, content, words):
+    def write(sheet):
+        for (cell,) in sheet[cells]:
+            cell.value = content
+
+    with pytest.raises(JaxregError, match=f"line {cells[1]} .*{words}"):
+        fit(edited_workbook(tmp_path, write), "Price")
+
+
+def test_a_formula_gives_the_value_that_was_saved_with_it(tmp_path):
+    def write(sheet):
+        sheet["A2"], sheet["E1"], sheet["E3"] = "=60+1", "Note", '=""'
+
+    saved_values = {b"<f>60+1</f><v />": b"<f>60+1</f><v>61</v>", b'"E3"': b'"E3" t="str"'}
+    with ZipFile(edited_workbook(tmp_path, write)) as old, ZipFile(tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            content = old.read(name).replace(b"<v></v>", b"<v />").replace(b"<v/>", b"<v />")
+            for without, with_value in saved_values.items():
+                content = content.replace(without, with_value)
+            new.writestr(name, content)
+    np.testing.assert_allclose(flat(fit(tmp_path / "b.xlsx", "Price")), EXPECTED)
+
+
+def test_stata_is_read_and_other_programs_files_are_named(tmp_path):
+    table = TABLE.rename(columns={"Area m2": "Area"}).astype({"Sold": "datetime64[ns]"})
+    table.astype({"City": "category"}).to_stata(tmp_path / "a.dta", write_index=False)
+    np.testing.assert_allclose(flat(fit(tmp_path / "a.dta", "Price")), EXPECTED)
+    for name, program in {"a.SAV": "SPSS", "a.sas7bdat": "SAS", "a.arff.gz": "ARFF"}.items():
+        (tmp_path / name).write_bytes(b"\xff\x00")
+        with pytest.raises(JaxregError, match=f"{program} file; .* as CSV"):
+            fit(tmp_path / name, "Price")
+
+
 def test_a_hidden_first_sheet_is_passed_over(tmp_path):
     need("openpyxl")
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
@@ -263,7 +323,7 @@ def test_a_named_index_is_a_column_of_a_parquet_file(tmp_path, monkeypatch, inde
     "cells",
     [
         ["a", "b", "c", "d"] * 5 + ["01", "1.50"] * 6,
-        ["01", "02"] * 6 + ["a", "b", "c", "NA"] * 5,
+        ["01", "02"] * 6 + ["a", "b", "c", "d"] * 4 + ["a", "b", "NA", "NA"],
         ["a", "b", "d", "c"] * 5 + ["TRUE"] * 12,
         ["0.5", "2.25"] * 14 + ["1 200", "NA"] * 2,
     ],

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from rich.cells import cell_len
 
 from jaxreg import JaxregError, compare, fit
 from jaxreg.datasets import load_startups
@@ -184,3 +185,8 @@ def test_a_table_of_many_levels_has_standard_errors_by_conjugate_gradients():
     exact, descended = fit(data, "y"), fit(data, "y", solver="conjugate_gradient")
     np.testing.assert_allclose(descended.table(), exact.table(), rtol=1e-5, atol=1e-8)
     assert descended.notes == exact.notes
+
+
+def test_the_summary_lines_up_beside_wide_letters():
+    lines = fit(TABLE.rename(columns={"a": "研究開発費"}), "y").summary().splitlines()[2:7]
+    assert len({cell_len(line) for line in lines}) == 1

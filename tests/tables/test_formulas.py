@@ -24,6 +24,7 @@ RICH_COLUMNS = np.c_[A, B, A * B, C, C**2, G == "u", G == "v"]
     [
         ("y ~ a * b", [A, B, A * B], ["a", "b", "a:b"]),
         ("Y ~ log(A) + I(b**2)", [np.log(A), B**2], ["log(A)", "I(b ** 2)"]),
+        ("y ~ a * b - a", [B, A * B], ["b", "a:b"]),
         ("y ~ C(k)", [K == 1, K == 2], ["C(k)[T.1]", "C(k)[T.2]"]),
         ("y ~ a:g", [A * (level == G) for level in "uvw"], ["a:g[u]", "a:g[v]", "a:g[w]"]),
         ("y ~ . - G - k", [A, B, C], [*"abc"]),
@@ -128,6 +129,14 @@ def test_what_cannot_be_predicted_is_named(formula, new, words):
         ("g ~ a", "must hold numbers"),
         ("y ~ a + a^2", r"write I\(x"),
         ("y ~ log(a)**2", r"write I\(x"),
+        ("y ~ a + a*a", r"write I\(x\*\*2"),
+        ("y ~ (a + b):a", r"write I\(x\*\*2"),
+        ("y ~ a + I(k^2)", r"\*\* is"),
+        ("y - a ~ b", r"I\(a - b\)"),
+        ("y - a ~ .", r"I\(a - b\)"),
+        ("y ~ a - b", r"I\(a - b\)"),
+        ("y * a ~ b", "one target"),
+        ("y:a ~ b", "one target"),
         ("y ~ y + a", "cannot also be"),
         ("y ~ 0", "nothing to fit"),
         ("y ~ C(g, Treatment('z'))", "z"),
@@ -148,3 +157,92 @@ def test_the_way_to_a_formula_is_pointed_out(monkeypatch):
     monkeypatch.setitem(sys.modules, "formulaic", None)
     with pytest.raises(JaxregError, match=r"\[formulas\]"):
         fit(TABLE, formula="y ~ a")
+
+
+GAPS = TABLE.assign(a=TABLE.a.mask(TABLE.index % 5 == 1), y=TABLE.y.mask(TABLE.index % 7 == 3))
+MONTHS = np.array([202201, 202202, 202301, 202302] * 9)
+DATES = pd.date_range("2024-01-20", periods=36)
+
+
+@pytest.mark.parametrize(
+    ("term", "column"),
+    [
+        ("I(a > 2)", (GAPS.a > 2).where(GAPS.a.notna())),
+        ("a.fillna(0)", GAPS.a.fillna(0)),
+        ("a.isna()", GAPS.a.isna()),
+        ("center(a)", GAPS.a - GAPS.a.mean()),
+        ("lag(a, 1)", GAPS.a.shift(1)),
+        ("I(b.shift(1, fill_value=0))", GAPS.b.shift(1, fill_value=0)),
+        ("b.cumsum()", GAPS.b.cumsum()),
+        ("I(ym % 100)", MONTHS % 100),
+        ("when.dt.day", DATES.day),
+        ("days(when)", 19742 + np.arange(36)),
+        ("I(small * small)", (100 * K) ** 2),
+    ],
+)
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_terms_see_all_rows_as_the_user_has_them_and_then_gaps_go(saved, term, column, in_a_file):
+    table = GAPS.assign(ym=MONTHS, when=DATES, small=np.uint8(100 * K))
+    data = saved(table.to_csv(index=False)) if in_a_file else table
+    model = fit(data, formula=f"y ~ {term if term.endswith(')') else f'I({term})'}")
+    expected = pd.DataFrame({"x": np.asarray(column, float), "y": GAPS.y}).dropna()
+    np.testing.assert_allclose(model.design.iloc[:, 0], expected.x, atol=1e-12)
+    assert model.n_missing == 36 - len(expected)
+
+
+def test_a_target_that_is_code_decides_its_own_gaps():
+    model = fit(GAPS, formula="y.diff() ~ b")
+    assert model.missing_in == {"y.diff()": GAPS.y.diff().isna().sum()}
+
+
+def test_a_date_is_days_as_a_bare_name_and_a_date_in_code():
+    table = TABLE.assign(when=DATES.tz_localize("Asia/Tokyo"))
+    model = fit(table, formula="y ~ when + I(when.dt.day)")
+    np.testing.assert_allclose(model.design.iloc[0], [19742 - 9 / 24, 20])
+    np.testing.assert_allclose(model.predict(table), model.fitted)
+    with pytest.raises(JaxregError, match=r"days\(x\)"):
+        fit(table, formula="y ~ log(when)")
+
+
+def test_a_category_keeps_its_own_values_and_order(saved):
+    table = TABLE.assign(k=pd.Categorical(K, [2, 1, 0, 9]))
+    assert fit(table, formula="y ~ I(k == 2)").design.iloc[:, 0].sum() == 12
+    model = fit(table, formula="y ~ C(k)")
+    assert list(model.coef.index) == ["C(k)[T.1]", "C(k)[T.0]"]
+    np.testing.assert_allclose(model.predict(saved(table.to_csv())), model.fitted)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "np.clip(a, np.quantile(a, 0.05), np.quantile(a, 0.95))",
+        "np.maximum(a, a.median())",
+        "a.fillna(a.mean())",
+        "a.rank()",
+        "lag(a)",
+        "I(a - a[0])",
+        "a.isin(b)",
+        "I(a.groupby(g).transform('mean'))",
+        "center(a / a.max())",
+    ],
+)
+def test_no_term_is_computed_afresh_from_new_rows(term):
+    with pytest.raises(JaxregError, match=r"depends on other rows.*make it a column"):
+        fit(TABLE, formula=f"y ~ {term}").predict(TABLE[:5])
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "np.where(a > 2, np.sin(np.pi * a), abs(b - 2))",
+        "a.clip(1.5, 2.5).round(1)",
+        "C(g.str.upper().str[0])",
+        "g.map({'u': 1, 'v': 5, 'w': 2})",
+        "np.isin(k, [0, 2])",
+        "bs(a, knots=np.quantile(a, [0.3, 0.6]))",
+        "scale(a):C(k, contr.sum)",
+    ],
+)
+def test_a_term_of_its_own_row_is_predicted(term):
+    model = fit(TABLE, formula=f"y ~ {{{term}}}" if ")." in term else f"y ~ {term}")
+    np.testing.assert_allclose(model.predict(TABLE[4:7]), model.fitted[4:7])

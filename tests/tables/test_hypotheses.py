@@ -156,3 +156,11 @@ def test_anova_knows_nested_models_by_their_span():
 def test_anova_refuses_models_that_cannot_be_compared(table, options, words):
     with pytest.raises(JaxregError, match=words):
         anova(fit(table, "y", ["a"], **options), fit(TABLE, "y", ["a", "b"]))
+
+
+def test_an_error_that_two_clusters_cancel_is_blank_and_blamed_on_them():
+    table = TABLE.assign(state=np.repeat(["p", "q"], 20), month=np.tile(np.arange(20), 2))
+    model = fit(table, formula="y ~ a + state + C(month)", cluster="state")
+    assert model.table().loc["a"].drop("coef").isna().all()
+    assert "as the clusters are too few: 'a'" in model.summary()
+    assert "exactly" not in model.summary()

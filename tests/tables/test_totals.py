@@ -21,7 +21,7 @@ def with_subtotals(first, second):
     return [TABLE[:10], total(first, EXACT[:10]), TABLE[10:], total(second, EXACT[10:])]
 
 
-STATISTICS = ["Average", "Min", "Max", "Count"]
+STATISTICS = [total(name, EXACT.agg([name])) for name in ("median", "min", "max", "count", "std")]
 LAYOUTS = {
     "rounded": [TABLE, total("Sum")],
     "rounded to tens": [TABLE, total("Alle Läden", digits=-1)],
@@ -33,7 +33,47 @@ LAYOUTS = {
     "that do not add up": [TABLE, total("TOTAL:", x=50, y=100, z=0)],
     "above an average": [TABLE, total("Sum"), total("Average", EXACT / 24)],
     "above an average, unlabelled": [TABLE, total(""), total("", EXACT / 24)],
-    "above statistics": [TABLE, total("Total"), *(total(w, EXACT[:1]) for w in STATISTICS)],
+    "above statistics": [TABLE, total("Total"), *STATISTICS],
+    "below statistics": [TABLE, *STATISTICS[:3], total("Yhteensä")],
+    "of groups, with no label": with_subtotals("", ""),
+    "of groups, by name": with_subtotals("Total: North", "Итого: Юг"),
+    "over their groups": [
+        total("Oslo", EXACT[:10]),
+        TABLE[:10],
+        total("Bergen", EXACT[10:]),
+        TABLE[10:],
+    ],
+    "of groups of one": [
+        TABLE[:1],
+        total("a", EXACT[:1]),
+        TABLE[1:10],
+        total("b", EXACT[1:10]),
+        TABLE[10:],
+        total("c", EXACT[10:]),
+    ],
+    "in three tiers": [
+        *(
+            TABLE[:6],
+            total("a", EXACT[:6]),
+            TABLE[6:12],
+            total("b", EXACT[6:12]),
+            total("ab", EXACT[:12]),
+        ),
+        *(
+            TABLE[12:18],
+            total("c", EXACT[12:18]),
+            TABLE[18:],
+            total("d", EXACT[18:]),
+            total("cd", EXACT[12:]),
+        ),
+        total("abcd"),
+    ],
+    "of groups, sorted apart": [
+        TABLE[:3],
+        total("both", EXACT[::2], 3),
+        TABLE[3:],
+        total("both", EXACT[1::2], 3),
+    ],
     "of groups": with_subtotals("Subtotal", "Subtotal"),
     "of groups and of all": [*with_subtotals("East Total", "West Total"), total("Grand Total")],
     "labelled among numbers": [TABLE, total("", x="Total")],
@@ -68,6 +108,8 @@ def test_a_row_that_only_looks_like_totals_can_be_kept(saved):
 
 ORDINARY = {
     "doubling": pd.DataFrame({"x": 2.0 ** np.arange(12), "y": 3 * 2.0 ** np.arange(12)}),
+    "repeated": TABLE.loc[TABLE.index.repeat(2)],
+    "a giant at the top": pd.concat([total("Texas", x=88, z=0), TABLE]),
     "centred": EXACT - EXACT.mean(),
     "an outlier": TABLE.assign(y=[*TABLE.y[:-1], 1e5]),
     "a level called total": TABLE.assign(shop=["direct", "total"] * 12),
@@ -82,3 +124,22 @@ ORDINARY = {
 def test_ordinary_rows_are_not_totals(saved, name):
     table = ORDINARY[name]
     assert fit(saved(table.to_csv(index=False)), "y").n_rows == len(table)
+
+
+def test_subtotals_that_stop_adding_up_are_not_dropped_in_part():
+    ends = range(4, 25, 4)
+    blocks = [
+        part for end in ends for part in (TABLE[end - 4 : end], total("", EXACT[end - 4 : end]))
+    ]
+    blocks[7] = blocks[7] * 2
+    with pytest.raises(JaxregError, match=r"do not add up.*skip option"):
+        fit(pd.concat(blocks), "y", totals="drop")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("layout", ["with no label", "first", "in the middle", "in three tiers"])
+def test_totals_are_found_past_the_rows_that_are_kept(saved, monkeypatch, layout, stream):
+    monkeypatch.setattr("jaxreg.tables.reading.table.CHUNK_CELLS", 40)
+    monkeypatch.setattr("jaxreg.tables.reading.totals.MAX_ROWS", 16)
+    path = saved(pd.concat(LAYOUTS[layout]).to_csv(index=False))
+    np.testing.assert_allclose(flat(fit(path, "y", stream=stream, totals="drop")), EXPECTED)

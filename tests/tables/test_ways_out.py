@@ -62,7 +62,7 @@ CASES = {
     ),
     "a word in the target": (csv(y=but_last(LINE.y, "tbd")), [{"missing": "tbd"}]),
     "infinity": (csv(x=but_last(X, np.inf)), [{"missing": "inf"}]),
-    "a row of units": (csv().replace("y\n", "y\nm,kg\n"), [{"missing": ["m", "kg"]}]),
+    "a row of units": (csv().replace("y\n", "y\nm,kg\n"), [{"skip": "2"}]),
     "mixed units": (csv(z=["1 g", "2 g"] * 3 + ["1 g", "1 kg"]), [{"exclude": "z"}]),
     "mixed times": (csv(z=["1:00:00", "2:00:00"] * 3 + ["1:00:00", "59:30"]), [{"exclude": "z"}]),
     "booleans": (csv(z=["true", "false"] * 3 + ["true", "maybe"]), [{"categorical": "z"}]),
@@ -96,9 +96,82 @@ def test_the_advice_leads_to_the_right_fit(saved, case):
         assert fit(path, **{"target": "y", **options}).coef.iloc[0] == pytest.approx(2)
 
 
+ROWS = [f"{x},{1 + 2 * x}" for x in X]
+OTHER = ["2001,9", "2002,-40", "2003,7"]
+# The lines of a file, and the last `skip` that its refusals lead to. With that, the slope is 2.
+NOT_DATA = {
+    "a repeated header": (["x,y", *ROWS[:3], "x,y", *ROWS[3:6], "X,Y", *ROWS[6:]], "5,9"),
+    "a second table": (["x,y", *ROWS, "", "Yearly", "x,y", *OTHER], "12-,11"),
+    "a second table with other names": (["x,y", *ROWS, "", "year,sum", *OTHER], "11-"),
+    "units over years": (["Title", "x,y", "(m),(m)", "2020,2020", *ROWS], "3,4"),
+    "years over units": (["x,y", "2019,2020", "m,kg", *ROWS], "2,3"),
+    "footnotes": (["x,y", *ROWS, "Source: own", "Checked"], "10-11"),
+    "remarks": (["x,y", *ROWS[:6], "13,0,Provisional", "14,0,Provisional"], "8-9"),
+    "remarks between spaces": (["x y", "m", "1 3", "2 5", "4 9", "5 11", "6 0 Provisional"], "7,2"),
+    "under a cell of two lines": (
+        ["x,y,note", '0,1,"a', 'b"', *ROWS[:4], "x,y,note", *ROWS[4:]],
+        "8",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", ["csv", "streamed", "xlsx"])
+@pytest.mark.parametrize("case", NOT_DATA)
+def test_lines_that_hold_no_data_are_named_for_skip_and_never_called_missing(saved, case, form):
+    lines, expected = NOT_DATA[case]
+    path, options = saved("\n".join(lines)), {"stream": form == "streamed"}
+    if form == "xlsx" and "remarks" not in case and "two lines" not in case:
+        book = need("openpyxl").Workbook()
+        for line in lines:
+            book.active.append([int(c) if c.lstrip("-").isdigit() else c for c in line.split(",")])
+        book.save(path := path.with_suffix(".xlsx"))
+    while options.get("skip") != expected:
+        with pytest.raises(JaxregError, match="skip option to") as refusal:
+            fit(path, "y", ["x"], **options)
+        assert "missing" not in str(refusal.value)
+        advised = re.search("skip option to '(.*?)'", str(refusal.value))[1]
+        assert advised != options.get("skip")
+        options["skip"] = advised
+    assert fit(path, "y", ["x"], **options).coef["x"] == pytest.approx(2)
+
+
+def test_skip_takes_text_or_numbers_and_keeps_the_other_lines_numbers(saved):
+    path = saved("\n".join([*['a "title", with, commas'] * 150, "x,y", *ROWS, "7,oops"]))
+    for skip in ("1-150, 160-", [*range(1, 151), 160]):
+        model = fit(path, "y", skip=skip)
+        assert model.n_rows == 8
+    assert model.predict(saved("x\n1\n", "new.csv")).tolist() == pytest.approx([3])
+    with pytest.raises(JaxregError, match="line 160"):
+        fit(path, "y", skip="1-150")
+    for skip in ("0", "5-2", "a"):
+        with pytest.raises(JaxregError, match="numbers of lines from 1"):
+            fit(path, "y", skip=skip)
+    with pytest.raises(JaxregError, match="text file or a sheet"):
+        fit(LINE, "y", skip=2)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "every"), [("%m.%Y", "MS"), ("%Y.%m", "MS"), ("%Y%q", "QS"), ("%Y%m", "QS")]
+)
+@pytest.mark.parametrize("form", ["csv", "semicolons", "frame"])
+def test_periods_that_could_be_something_else_are_asked_about(saved, spelling, every, form):
+    starts = pd.date_range("2019-01-01", periods=24, freq=every)
+    if spelling == "%Y%m":  # the first four months of each year
+        starts = pd.to_datetime([f"{day.year}-{day.quarter}-01" for day in starts])
+    cells = [day.strftime(spelling.replace("%q", f"0{day.quarter}")) for day in starts]
+    table = pd.DataFrame({"x": cells, "y": 2 * (starts - starts[0]).days})
+    text = csv(table, sep=";" if form == "semicolons" else ",")
+    data = pd.read_csv(saved(text)) if form == "frame" else saved(text)
+    with pytest.raises(JaxregError, match=f"date_format option to .*'{spelling}'"):
+        fit(data, "y")
+    assert fit(data, "y", date_format=spelling).coef["x"] == pytest.approx(2)
+    if "." in spelling:
+        assert fit(data, "y", decimal=".").design.x.tolist() == [*map(float, cells)]
+
+
 def test_when_no_rows_are_left_the_columns_to_blame_are_named(saved):
-    with pytest.raises(JaxregError, match=r"6 in 'pool', 6 in 'fence', 1 in 'z'.*'pool', 'fence',"):
-        fit(saved(csv(**NONE)), "y")
+    with pytest.raises(JaxregError, match=r"6 in 'a', 6 in 'b', 1 in 'z'.*name 'a', 'b' in"):
+        fit(saved(csv(a=[1, 2, *[""] * 6], b=[*[""] * 6, 1, 2], z=NONE["z"])), "y")
     assert fit(saved(csv(**NONE)), "y", missing="").missing_in == {"z": 1}
 
 
@@ -121,7 +194,9 @@ def test_the_other_sheets_are_named(tmp_path, cover):
         LINE.to_excel(book, sheet_name="data")
     with pytest.raises(JaxregError, match="sheet option: 'data'"):
         fit(path, "y")
-    assert fit(path, "y", sheet="data").coef["x"] == pytest.approx(2)
+    model = fit(path, "y", sheet="data")
+    assert model.coef["x"] == pytest.approx(2)
+    assert "Read the sheet 'data', and not 'cover'." in model.summary()
 
 
 def test_a_streamed_fit_says_how_to_get_its_rows(saved):

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.design.encode import Column
+from jaxreg.tables.design.encode import Column, own_kind
 from jaxreg.tables.names import as_list, find_columns, loosely
-from jaxreg.tables.reading.cells import Reading
+from jaxreg.tables.reading.cells import Reading, as_text
 from jaxreg.tables.reading.opening import open_table
+from jaxreg.tables.reading.shapes import MISSING
 from jaxreg.tables.reading.survey import Survey
 from jaxreg.tables.reading.table import Format, Table
 
@@ -35,6 +36,10 @@ class Roles(NamedTuple):
         others = [name for name in (self.weights, self.cluster) if isinstance(name, str)]
         return others if self.target is None else [self.target, *others]
 
+    @property
+    def labels(self) -> list[str]:
+        return [self.cluster] if isinstance(self.cluster, str) else []
+
 
 class Columns(NamedTuple):
     survey: Survey
@@ -46,28 +51,40 @@ class Columns(NamedTuple):
 def open_columns(data: Any, roles: Roles, features: Any, form: Format) -> Columns:
     if roles.target is None or np.ndim(roles.target):
         raise JaxregError("name the target's column, or give a formula; least_squares takes arrays")
-    table = open_table(data, [*roles.names, *as_list(features)], form)
+    table = open_table(data, [*roles.names, *as_list(features)], form, roles.labels)
     taken = table.find(roles.names)
     others = [i for i in range(len(table.names)) if i not in taken] if features is None else []
     return choose_columns(table, roles, form, asked=table.find(as_list(features)), implied=others)
 
 
 def choose_columns(
-    table: Table, roles: Roles, form: Format, *, asked: list[int], implied: list[int]
+    table: Table,
+    roles: Roles,
+    form: Format,
+    *,
+    asked: list[int],
+    implied: list[int],
+    in_code: Collection[int] = (),
 ) -> Columns:
-    """The features are those `asked` for, and those of the `implied` that can serve."""
+    """The features are those `asked` for, and those of the `implied` that can serve.
+
+    The columns `in_code` of a formula are surveyed too. If its target is code, `roles` has none.
+    """
     taken = dict(zip(roles.names, table.find(roles.names)))
     excluded = _positions(form.exclude, table.names, table.hint)
     if clash := excluded & set(taken.values()):
         raise JaxregError(f"column {table.names[min(clash)]!r} is needed, and cannot be excluded")
-    if taken[roles.target] in asked:
+    if roles.target is not None and taken[roles.target] in asked:
         name = table.names[taken[roles.target]]
         raise JaxregError(f"the target {name!r} cannot also be a feature")
     numeric = {taken[name] for name in roles._replace(cluster=None).names}
     as_levels = set(table.find(form.categorical)) - numeric
-    survey = Survey(table, form, {*taken.values(), *asked, *implied} - excluded, as_levels)
+    survey = Survey(
+        table, form, {*taken.values(), *asked, *implied, *in_code} - excluded, as_levels
+    )
 
-    roles = roles._replace(target=_numeric_column(survey, taken[roles.target]))
+    if roles.target is not None:
+        roles = roles._replace(target=_numeric_column(survey, taken[roles.target]))
     if isinstance(roles.weights, str):
         roles = roles._replace(weights=_numeric_column(survey, taken[roles.weights]))
     if isinstance(roles.cluster, str):
@@ -108,6 +125,25 @@ def _label_column(survey: Survey, position: int) -> Column:
     is_text = survey.columns[position].kind == "text"
     reading = survey.reading(position) if is_text else Reading("text")
     return Column(survey.table.names[position], position, reading)
+
+
+def own_column(survey: Survey, position: int, is_label: bool) -> Column:
+    """For a formula's code: with a typed table's own type, and with no date guessed from digits."""
+    evidence, chunk = survey.columns[position], next(survey.table.chunks())
+    if survey.table.first_line is None:
+        reading = Reading(own_kind(chunk[position]), missing=frozenset({""}))
+    elif is_label and evidence.kind != "date":  # numbers, unless that would make two labels one
+        text = as_text(chunk[position].drop_duplicates())
+        numbers = pd.to_numeric(text[~text.isin(MISSING)], errors="coerce").astype(float)
+        are_numbers = (
+            numbers.is_unique and numbers.abs().lt(2**53).all() and evidence.kind != "text"
+        )
+        reading = Reading("number") if are_numbers else _label_column(survey, position).reading
+    elif evidence.kind == "number" or (len(evidence.text) and evidence.text.str.isdigit().all()):
+        reading = survey.number_reading(position)
+    else:
+        reading = survey.reading(position)
+    return Column(survey.table.names[position], position, reading, is_own=True)
 
 
 def _why_not(survey: Survey, position: int, is_asked_for: bool) -> str | None:

@@ -1,8 +1,10 @@
 """From a table's columns to the matrix that the solvers take."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,9 @@ import pandas as pd
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design import refusals
 from jaxreg.tables.names import listed, loosely
-from jaxreg.tables.reading.cells import Reading, as_text
-from jaxreg.tables.reading.shapes import MISSING
+from jaxreg.tables.reading.cells import Kind, Reading, as_text, kind_of_dtype
+from jaxreg.tables.reading.dates import from_days
+from jaxreg.tables.reading.shapes import MISSING, SHEET_ERROR
 from jaxreg.tables.reading.table import Table
 
 
@@ -25,6 +28,12 @@ class Column:
     levels: tuple[str, ...] = ()
     has_base: bool = True  # whether the first level goes without an indicator
     is_optional: bool = False  # whether the user could leave it out
+    is_own: bool = False  # whether it is read as the user has it, for the code of a formula
+
+    @property
+    def key(self) -> tuple[str, str, bool]:
+        """A formula may read one column in several ways, which this tells apart."""
+        return self.name, self.reading.kind, self.is_own
 
     @cached_property
     def terms(self) -> list[str]:
@@ -34,17 +43,36 @@ class Column:
 
     def read(self, chunk: pd.DataFrame, table: Table) -> pd.Series:
         """Numbers, or text if it has levels, with NaN where a value is missing."""
-        cells = chunk[self.position]
+        cells = chunk[self.position].rename(self.name)
+        if self.is_own and table.first_line is None and own_kind(cells) == self.reading.kind:
+            return _safe_for_arithmetic(cells)
         if self.reading.kind == "text":
+            codes, distinct = pd.factorize(as_text(cells) if cells.dtype == object else cells)
             # An accent can be stored in two ways, and so can a space.
-            text = as_text(cells).str.normalize("NFC").str.replace("\u00a0", " ")
-            return text.mask(text.isin(self.reading.missing)).rename(self.name)
-        values, bad = self.reading.values(cells)
-        if bad.any():
+            levels = [
+                normalize("NFC", c).replace("\u00a0", " ")
+                for c in [*as_text(pd.Series(distinct)), ""]
+            ]
+            bad = np.array([bool(re.fullmatch(SHEET_ERROR, level)) for level in levels], bool)[
+                codes
+            ]
+            known = pd.Categorical([self._level(level) for level in levels])
+            values = (known.astype(object) if self.is_own else known)[codes]
+        else:
+            values, bad = self.reading.values(cells)
+        if bad.any() and (self.reading.kind != "text" or table.first_line):
             cell = as_text(cells[bad][:1])
             place = f"column {self.name!r}, {table.locate(cell.index[0])}"
-            raise refusals.bad_cell(place, cell.iloc[0], self.reading, self.is_optional)
-        return pd.Series(values, cells.index, name=self.name)
+            error = refusals.bad_cell(place, cell.iloc[0], self.reading, self.is_optional)
+            raise (table.first_line and refusals.not_data(chunk, bad, table)) or error
+        if self.is_own and self.reading.kind == "date":
+            values = from_days(values)
+        return pd.Series(values, cells.index, values.dtype, name=self.name)
+
+    def _level(self, cell: str) -> str | None:
+        return (
+            None if cell in self.reading.missing else cell.strip('"') if cell in MISSING else cell
+        )
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -55,10 +83,8 @@ class Column:
 
     def codes(self, text: pd.Series, table: Table) -> np.ndarray:
         """Each cell's place among the levels, or -1 if it is missing."""
-        exact, loose = self._places
-        found = {
-            cell: exact.get(cell, loose.get(_loosely(cell))) for cell in text.dropna().unique()
-        }
+        (exact, loose), (codes, cells) = self._places, pd.factorize(text)
+        found = {cell: exact.get(cell, loose.get(_loosely(cell))) for cell in cells}
         for cell, code in found.items():
             if code is None and cell not in MISSING:
                 raise JaxregError(
@@ -66,7 +92,23 @@ class Column:
                     f"{cell!r} was not in the fitted rows, which have {listed(self.levels)}; to "
                     "get no prediction for it, declare it in the missing option"
                 )
-        return text.map(found).astype(float).fillna(-1).to_numpy(int)
+        return np.array([-1 if code is None else code for code in [*found.values(), None]])[codes]
+
+
+def own_kind(cells: pd.Series) -> Kind:
+    """What a typed column is to its owner, with no look at what its cells say."""
+    is_category = isinstance(cells.dtype, pd.CategoricalDtype)
+    kind = kind_of_dtype(cells.cat.categories if is_category else cells)
+    return kind if kind in ("number", "boolean", "date") else "text"
+
+
+def _safe_for_arithmetic(cells: pd.Series) -> pd.Series:
+    """Integers would overflow in a power with no word, so they are floats if that loses nothing."""
+    if cells.dtype.kind == "f" or (
+        cells.dtype.kind in "iu" and not (abs(cells.array) > 2**53).any()
+    ):
+        return cells.astype(float)
+    return cells.mask(cells.isin([""])) if cells.dtype.kind == "O" else cells
 
 
 def _loosely(level: str) -> str:

@@ -1,17 +1,15 @@
-"""Which columns a formula speaks of. formulaic parses it."""
+"""Which columns a formula speaks of, and its mistakes that formulaic would take in silence."""
 
-import ast
 import builtins
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 from jaxreg.errors import JaxregError, import_extra
+from jaxreg.tables.design.code import Code
 
-MODULES = {"np", "contr"}  # that formulaic lets a formula use
-_QUOTED_NAME = r"""("[^"]*"|'[^']*')|`([^`]*)`"""  # backticks, but not those inside a string
+POWER = "for a power, write I(x**2) or poly(x, 2)"
 
 
 class Formula:
@@ -28,15 +26,33 @@ class Formula:
         self.reserved = {*TRANSFORMS, *dir(builtins)}
         with explaining(text):
             tokens = [(token.kind.value, token.token) for token in tokenize(text)]
-            self.looked_up = [code for kind, code in tokens if kind == "name"]
-            in_code = [name for kind, code in tokens if kind == "python" for name in _names(code)]
-        self.mentioned = list(dict.fromkeys([*self.looked_up, *in_code]))
-        for (kind, code), (_, operator) in pairwise(tokens):
-            if kind in ("name", "python") and operator in ("**", "^"):
-                raise JaxregError(
-                    f"in a formula, {operator} crosses terms, and leaves {code!r} as it is; for a "
-                    "power, write I(x**2) or poly(x, 2)"
-                )
+            self.looked_up = [token for kind, token in tokens if kind == "name"]
+            codes = [Code(token) for kind, token in tokens if kind == "python"]
+        self.mentioned = [*dict.fromkeys([*self.looked_up, *(n for c in codes for n in c.names)])]
+        self.labels = [code.label for code in codes if code.label]
+        if any(code.has_caret for code in codes):
+            raise JaxregError(f"in Python, ^ is not a power, and ** is; {POWER}")
+        self._check_operators(tokens)
+
+    def _check_operators(self, tokens: list[tuple[str, str]]) -> None:
+        """Between terms they are no arithmetic, though they look it."""
+        # With a name for each mention, a factor neither merges with itself nor cancels another.
+        words = [f"f{i}" if kind in ("name", "python") else t for i, (kind, t) in enumerate(tokens)]
+        factors = {word: token for word, (_, token) in zip(words, tokens) if word[0] == "f"}
+        left, right = self._parse(" ".join(words), available=["others"])
+        terms = [[factors.get(f.expr) for f in term.factors] for term in [*left, *right]]
+        squared = [factors.get(word) for word, after in pairwise(words) if after in ("**", "^")]
+        squared += [factor for term in terms for factor in term if term.count(factor) > 1]
+        if name := next(filter(None, squared), None):
+            raise JaxregError(f"a formula crosses terms, and {name!r} by itself is itself; {POWER}")
+        taken_out = [word for word in factors if not any(factors[word] in term for term in terms)]
+        if taken_out and (
+            "." not in words or taken_out[0] in " ".join(words).split("~")[0].split()
+        ):
+            raise JaxregError(
+                f"in a formula, - takes a term out, and {factors[taken_out[0]]!r} is not in; for a "
+                "difference, write I(a - b)"
+            )
 
     def named_columns(self, names: Sequence[str]) -> list[str]:
         """A name such as `Sum` or `float` inside a call is a column only if the table has it."""
@@ -45,47 +61,31 @@ class Formula:
 
     def sides(self, available: Sequence[str]) -> tuple[Any, Any]:
         """The parsed target and terms. A dot stands for the `available` columns."""
-        from formulaic import Formula as Parsed
-        from formulaic import SimpleFormula
-
-        with explaining(self.text):
-            context = {"__formulaic_variables_available__": available}
-            parsed = Parsed.from_spec(self.text, context=context)
-        left: Any = getattr(parsed, "lhs", None)
-        right: Any = getattr(parsed, "rhs", None)
-        if not all(isinstance(side, SimpleFormula) for side in (left, right)) or len(left) != 1:
-            raise JaxregError(
-                f'the formula {self.text!r} must have one target, then ~ and its terms: "y ~ a + b"'
-            )
+        left, right = self._parse(self.text, available)
         if next(iter(left)) in right:
             raise JaxregError(f"the target {left} cannot also be a term of the formula")
         return left, right
 
+    def _parse(self, text: str, available: Sequence[str]) -> tuple[Any, Any]:
+        from formulaic import Formula as Parsed
+        from formulaic import SimpleFormula
 
-def names_in(factor: Any) -> list[str]:
-    method = factor.eval_method.value
-    return [factor.expr] if method == "lookup" else _names(factor.expr)
-
-
-def names_in_side(side: Any) -> list[str]:
-    return list(dict.fromkeys(n for term in side for f in term.factors for n in names_in(f)))
-
-
-def _names(code: str) -> list[str]:
-    """The variables of a Python expression. formulaic's own list lacks some, such as poly's."""
-    code = re.sub(_QUOTED_NAME, lambda found: found[1] or f" Q({found[2]!r}) ", code)
-    nodes = list(ast.walk(ast.parse(code.strip(), mode="eval")))
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    functions = [call.func for call in calls]
-    variables = [node for node in nodes if isinstance(node, ast.Name) and node not in functions]
-    local = {node.id for node in variables if isinstance(node.ctx, ast.Store)}
-    local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    quoted = [ast.literal_eval(call.args[0]) for call in calls if ast.unparse(call.func) == "Q"]
-    return [*(node.id for node in variables if node.id not in local | MODULES), *quoted]
+        with explaining(self.text):
+            parsed = Parsed.from_spec(
+                text, context={"__formulaic_variables_available__": available}
+            )
+        sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
+        is_simple = all(isinstance(side, SimpleFormula) for side in sides)
+        if not is_simple or [len(term.factors) for term in sides[0]] != [1]:  # type: ignore[union-attr]
+            raise JaxregError(
+                f"the formula {self.text!r} must have one target, then ~ and its terms: "
+                '"y ~ a + b". Arithmetic goes inside I()'
+            )
+        return sides[0], sides[1]
 
 
 @contextlib.contextmanager
-def explaining(formula: str) -> Iterator[None]:
+def explaining(formula: str, hint: str = "") -> Iterator[None]:
     """Whatever the user's own code raises is a mistake in the formula."""
     try:
         yield
@@ -93,4 +93,4 @@ def explaining(formula: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
-        raise JaxregError(f"in the formula {formula!r}: {cause}") from error
+        raise JaxregError(f"in the formula {formula!r}: {cause}{hint}") from error

@@ -40,6 +40,7 @@ class Matrix:
 
 def plain_matrix(design: Design) -> Matrix:
     """A term for each column of numbers, and for each level of text. It is not loaded yet."""
+    design.find_levels()
     features = design.features
     if not features:
         reasons = [f"; {name!r} is left out ({why})" for name, why in design.left_out.items()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ import pandas as pd
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design.encode import Column
 from jaxreg.tables.names import loosely
-from jaxreg.tables.reading.cells import Reading, numeric_codes
+from jaxreg.tables.reading.cells import Reading, kind_of_dtype, numeric_codes
 from jaxreg.tables.reading.opening import open_table
+from jaxreg.tables.reading.shapes import quoted
 from jaxreg.tables.reading.survey import Survey
 from jaxreg.tables.reading.table import Format, Table
 
@@ -23,20 +25,23 @@ class NewRows:
     width: int  # of the fitted table
     to_terms: Callable[..., np.ndarray]
 
-    def encode(self, data: Any, options: dict[str, Any]) -> pd.DataFrame:
-        """The terms of each row, with its index. Columns are matched by name."""
+    def encode(self, data: Any, options: dict[str, Any]) -> tuple[np.ndarray, pd.Index]:
+        """The terms of each row, and its label. Columns are matched by name."""
         form = self._form_with(options)
-        table = open_table(data, [feature.name for feature in self.features], form)
-        positions = self._find(table, form)
-        survey, chunk = Survey(table, form, set(positions)), next(table.chunks())
+        names = [feature.name for feature in self.features]
+        # As labels, so that pandas settles no cell before the fitted spelling has had its say.
+        by_place = [f"column {i + 1}" for i in range(self.width)] if form.header is False else []
+        table = open_table(data, names, form, labels=[*names, *by_place])
+        positions, chunk = self._find(table, form), next(table.chunks())
         if table.first_line and len(table.names) == 1 and len(chunk):
             chunk = chunk.reindex(range(chunk.index[-1] + 1))  # an empty line is a missing value
+        survey = cache(lambda: Survey(table, form, set(positions)))  # typed columns need none
         features = [
-            replace(old, position=i, reading=_reading(old.reading, survey, i), is_optional=False)
+            replace(old, position=i, reading=_reading(old, chunk[i], survey), is_optional=False)
             for old, i in zip(self.features, positions)
         ]
         values = [feature.read(chunk, table) for feature in features]
-        return pd.DataFrame(self.to_terms(features, values, table), chunk.index)
+        return self.to_terms(features, values, table), chunk.index
 
     def _form_with(self, options: dict[str, Any]) -> Format:
         if unknown := options.keys() - {field.name for field in fields(Format)}:
@@ -46,11 +51,8 @@ class NewRows:
         if isinstance(missing, Mapping):  # the other columns need not be there
             missing = {k: v for k, v in missing.items() if loosely(k) in map(loosely, names)}
         has_header = self.form.header is not False
-        form = replace(self.form, separator=None, sheet=None, header=has_header, missing=missing)
-        form = replace(form, **options)
-        # As text, so that pandas settles no cell before the fitted spelling has had its say.
-        by_place = [f"column {i + 1}" for i in range(self.width)] if form.header is False else []
-        return replace(form, categorical=[*names, *by_place], stream=False)
+        anew: dict[str, Any] = dict(separator=None, sheet=None, skip=None, header=has_header)
+        return replace(self.form, **anew | {"missing": missing} | options | {"stream": False})
 
     def _find(self, table: Table, form: Format) -> list[int]:
         if form.header is not False or table.first_line is None:
@@ -58,21 +60,29 @@ class NewRows:
         positions = [feature.position for feature in self.features]
         if len(table.names) == self.width:
             return positions
-        if len(table.names) == len(positions):
-            return [sorted(positions).index(position) for position in positions]
+        distinct = sorted(set(positions))
+        if len(table.names) == len(distinct):
+            return [distinct.index(position) for position in positions]
         raise JaxregError(
             f"with no header, the new rows must have the fitted table's {self.width} columns, or "
-            f"its {len(positions)} features alone, and they have {len(table.names)}"
+            f"its {len(distinct)} features alone, and they have {len(table.names)}"
         )
 
 
-def _reading(old: Reading, survey: Survey, position: int) -> Reading:
+def _reading(column: Column, cells: pd.Series, surveyed: Callable[[], Survey]) -> Reading:
     """New rows are spelled like the old, unless they cannot be. A unit may be left off."""
+    old, position = column.reading, cells.name
+    if old.kind == "text":  # a level that R would have quoted is bare in any other table
+        has_quotes = cells.isin(list(map(quoted, old.missing))).any()
+        return old if has_quotes else replace(old, missing=old.missing - set(column.levels))
+    if kind_of_dtype(cells) == old.kind:
+        return old
+    survey = surveyed()
     evidence, name = survey.columns[position], survey.table.names[position]
     if old.kind == "number":
         codes = numeric_codes(survey.form.missing_codes(name))
         old = replace(old, unit=old.unit if evidence.unit else "", codes=codes)
-    if old.kind != evidence.kind or old.kind == "text":
+    if old.kind != evidence.kind:
         return old
     fits = old.parse(evidence.text).notna()
     if fits.any() if old.kind == "date" else fits.all():

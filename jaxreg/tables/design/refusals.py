@@ -7,19 +7,55 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.names import counted, listed
-from jaxreg.tables.reading.cells import Reading
-from jaxreg.tables.reading.totals import LABEL
+from jaxreg.tables.names import counted, listed, loosely
+from jaxreg.tables.reading.cells import Reading, as_text
+from jaxreg.tables.reading.shapes import SHEET_ERROR, UNSAVED, shape_of
+from jaxreg.tables.reading.table import Table
 from jaxreg.tables.reading.units import singular, split_units
 
 BLAMED_SHARE = 0.25  # of the rows, that a column must lack to be blamed
+MAX_SUSPECTS = 1000  # rows that are looked at
+
+
+def not_data(chunk: pd.DataFrame, is_bad: np.ndarray, table: Table) -> JaxregError | None:
+    """For lines that hold no observation. To call their cells missing could pool two tables."""
+    shapes = chunk.head(MAX_SUSPECTS).apply(as_text).map(shape_of).isin(["number", "date"])
+    of_values, names = chunk.columns[shapes.mean() >= 0.5], [*map(loosely, table.names)]
+    rows = {}
+    for row, *cells in chunk[is_bad].head(MAX_SUSPECTS).apply(as_text).itertuples():
+        words = {cells[i] for i in of_values if cells[i]}
+        is_header = any(loosely(cell) == name != "" for cell, name in zip(cells, names))
+        # One word in place of every number is a code for missing values.
+        is_code = len(words) == 1 < sum(map(bool, cells)) and row != chunk.index[0]
+        if is_header or not (is_code or {"number", "date"} & set(map(shape_of, words))):
+            rows[row] = [cell for cell in cells if cell]
+    first = chunk.index[is_bad][0]
+    if first not in rows:
+        return None
+    lines, before = table.line(np.array(list(rows))).tolist(), chunk.index[chunk.index < first]
+    advice = table.skip.advice(lines)
+    if len(before) and len(before) + len(rows) < len(chunk):
+        goes_on = f"if the table goes on below, {advice}"
+        ends = f"if another table starts there, {table.skip.advice(rest_from=lines[0])}"
+        follows_data = (
+            before[-1] == first - 1 and len(rows[first]) > 1 < chunk.loc[first - 1].count()
+        )
+        advice = "; ".join([goes_on, ends] if follows_data else [ends, goes_on])
+    return JaxregError(f"line {lines[0]} holds no data, but {listed(rows[first], 4)}; {advice}")
 
 
 def bad_cell(place: str, cell: str, reading: Reading, is_optional: bool) -> JaxregError:
     """`is_optional` says whether the fit could go on without this column."""
     text = pd.Series([cell])
     ways = ["fix the cell", "declare it in the missing option"]
-    if np.isinf(reading.parse(text)[0]):
+    if cell == UNSAVED:
+        return JaxregError(
+            f"{place}: its formula has no saved value; open the workbook in a spreadsheet program, "
+            "and save it"
+        )
+    if re.fullmatch(SHEET_ERROR, cell):
+        cause = "is a spreadsheet's error"
+    elif np.isinf(reading.parse(text)[0]):
         cause = "is not finite"
     elif reading.kind == "date":
         cause = "is not a date like the others"
@@ -30,8 +66,6 @@ def bad_cell(place: str, cell: str, reading: Reading, is_optional: bool) -> Jaxr
         cause = "is not true or false"
     else:
         cause = _why_not_a_number(text, reading)
-    if re.fullmatch(LABEL, cell.lower()):
-        ways.insert(0, "set the totals option to 'drop' if the row holds totals")
     if is_optional:
         ways.append("name the column in the exclude or the categorical option")
     return JaxregError(f"{place}: {cell[:60]!r} {cause}; {', '.join(ways[:-1])}, or {ways[-1]}")
@@ -40,7 +74,7 @@ def bad_cell(place: str, cell: str, reading: Reading, is_optional: bool) -> Jaxr
 def _why_not_a_number(text: pd.Series, reading: Reading) -> str:
     (number,), (unit,) = split_units(text)
     if not re.search("[0-9]", number):
-        return "is not a number (units belong in the header, and notes in a column of their own)"
+        return "is not a number"
     if singular(pd.Series([unit, reading.unit])).nunique() > 1 and number[-1].isdigit():
         theirs = f"the unit {reading.unit!r}" if reading.unit else "no unit"
         return f"is not like the others, which have {theirs}, and mixed units are not converted"
@@ -48,13 +82,8 @@ def _why_not_a_number(text: pd.Series, reading: Reading) -> str:
 
 
 def no_rows(
-    n_missing: int,
-    n_zero_weight: int,
-    missing_in: Mapping[str, int],
-    features: Sequence[str],
-    with_marks: Sequence[str],
+    n_missing: int, n_zero_weight: int, missing_in: Mapping[str, int], features: Sequence[str]
 ) -> JaxregError:
-    """`with_marks` are the text columns in which a word such as NA was taken as missing."""
     if not n_missing:
         return JaxregError("no rows are left to fit: all have weight 0")
     zero = f", and {n_zero_weight:,} have weight 0" if n_zero_weight else ""
@@ -64,12 +93,6 @@ def no_rows(
     )
     least = BLAMED_SHARE * min(n_missing, max(missing_in.values()))
     blamed = [name for name, count in missing_in.items() if count >= least and name in features]
-    if marked := [name for name in blamed if name in with_marks]:
-        return JaxregError(
-            f'{message} If NA means "none" in the text columns {listed(marked)}, set missing="" '
-            '(--missing ""), which makes it a level in every text column, as the categorical '
-            "option does in those it names. Otherwise name them in the exclude option"
-        )
     advice = f" Fill those in, or name {listed(blamed)} in the exclude option" if blamed else ""
     return JaxregError(message + advice)
 

@@ -1,7 +1,8 @@
 """Choose the rows to fit, and the levels that their text has."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from jaxreg.tables.design import refusals
 from jaxreg.tables.design.columns import ONE_LEVEL, Columns, check_spellings, in_order
 from jaxreg.tables.design.encode import Column
 from jaxreg.tables.reading.cells import Reading
-from jaxreg.tables.reading.totals import Row, TotalsFinder
+from jaxreg.tables.reading.totals import Totals
 
 MAX_INDICATORS = 5_000  # columns made from levels, in all
 LABELS = Reading("text", missing=frozenset({""}))
@@ -38,14 +39,15 @@ class Part(NamedTuple):
     weights: pd.Series | None
     clusters: pd.Series | None
     values: list[pd.Series]  # of each feature
+    is_usable: Any = None  # for each of the rows, in a part that has been judged
 
     def take(self, rows: Any) -> "Part":
         y, weights, clusters = (None if c is None else c.iloc[rows] for c in self[:3])
-        return Part(y, weights, clusters, [column.iloc[rows] for column in self.values])
+        return Part(y, weights, clusters, [column.iloc[rows] for column in self.values], rows)
 
 
 class Design:
-    """A table's chosen columns, with the levels that their usable rows have."""
+    """A table's chosen columns, and those of its rows that can be fitted."""
 
     def __init__(self, columns: Columns, intercept: bool):
         self.survey = columns.survey
@@ -54,71 +56,84 @@ class Design:
         self.left_out, self.intercept = columns.left_out, intercept
         self.weights = self._align("weights", columns.roles.weights)
         self.cluster = self._align("cluster", columns.roles.cluster)
-        self.dropped_totals = self._find_totals() if self.form.totals == "drop" else []
-        self._find_levels()
+        self.gaps: dict[str, np.ndarray] = {}  # of a formula's terms, by what to blame
+        self.dropped_totals = self._find_totals() if self.form.totals == "drop" else {}
+        self._loaded: list[Part] = []
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.target, *self.features]
 
     def dtype_of(self, column: Column) -> Any:
         """It tells the precision of a column of numbers. Text has none."""
-        return self._dtypes.get(column.position) if column.reading.kind == "number" else None
+        if self.table.first_line or column.reading.kind != "number":
+            return None
+        return self._first_chunk.dtypes[column.position]
 
     @cached_property
-    def _dtypes(self) -> Any:
-        return {} if self.table.first_line else next(self.table.chunks()).dtypes
+    def _first_chunk(self) -> pd.DataFrame:
+        return next(self.table.chunks())
+
+    def parts(self) -> Iterable[Part]:
+        """All rows but the totals, by chunks."""
+        if self.table.streamed:
+            return self._read_parts()
+        self._loaded = self._loaded or list(self._read_parts())
+        return self._loaded
 
     def usable(self) -> Iterator[Part]:
         """The rows that can be fitted, by chunks. It makes the `tally` as it goes."""
         self.tally = tally = Tally()
-        totals = self._totals_finder(lenient=False)
-        for chunk, part in self._parts():
-            if self.form.totals is None:
-                read = zip([self.target, *self.features], [part.y, *part.values])
-                totals.add(chunk, [v.to_numpy() for c, v in read if self._may_be_summed(c)])
-            complete = np.ones(len(chunk), bool)
-            columns = [part.y, *part.values, part.weights, part.clusters]
-            for column in {c.name: c for c in columns if c is not None}.values():
-                if column.hasnans:
-                    complete &= column.notna().to_numpy()
-                    tally.missing_in[column.name] += int(column.isna().sum())
+        for part in self.parts():
+            read = zip(self.columns, [part.y, *part.values])
+            columns = [*(v for column, v in read if not column.is_own), part.weights, part.clusters]
+            gaps = {c.name: c.isna().to_numpy() for c in columns if c is not None and c.hasnans}
+            complete = np.ones(len(part.y), bool)
+            for name, is_missing in (self.gaps | gaps).items():
+                complete &= ~is_missing
+                tally.missing_in += {name: int(is_missing.sum())}
             keep = complete if part.weights is None else complete & (part.weights > 0).to_numpy()
             tally.n_rows += int(keep.sum())
             tally.n_missing += int((~complete).sum())
             tally.n_zero_weight += int((complete & ~keep).sum())
             if part.weights is not None:
                 tally.log_weights += np.log(part.weights[keep]).sum()
-            yield part if keep.all() else part.take(keep)
-        if found := totals.rows():
-            raise refusals.totals([self.table.locate(row.name) for row in found])
+            yield part._replace(is_usable=keep) if keep.all() else part.take(keep)
         if not tally.n_rows:
-            with_marks = [f.name for f in self.features if self._loses_rows_to_a_word(f)]
-            raise refusals.no_rows(
-                n_missing=tally.n_missing,
-                n_zero_weight=tally.n_zero_weight,
-                missing_in=dict(tally.missing_in.most_common()),
-                features=[feature.name for feature in self.features],
-                with_marks=with_marks,
+            missing_in, names = (
+                dict(tally.missing_in.most_common()),
+                [f.name for f in self.features],
             )
+            raise refusals.no_rows(tally.n_missing, tally.n_zero_weight, missing_in, names)
 
-    def _loses_rows_to_a_word(self, feature: Column) -> bool:
-        marks = self.survey.columns[feature.position].marks
-        return feature.reading.kind == "text" and bool(marks & feature.reading.missing)
-
-    def _parts(self) -> Iterator[tuple[pd.DataFrame, Part]]:
-        """The table's chunks less any totals that are dropped, each with what it holds."""
-        seen, dropped = 0, [row.position for row in self.dropped_totals]
+    def _read_parts(self) -> Iterator[Part]:
+        seen, totals = 0, Totals(trusts_labels=self.table.first_line is not None)
         for chunk in self.table.chunks():
-            kept = ~np.isin(np.arange(seen, seen + len(chunk)), dropped) if dropped else np.s_[:]
-            seen += len(chunk)
-            chunk = chunk.iloc[kept]
-            part = Part(
-                y=self.target.read(chunk, self.table),
-                weights=self._read(self.weights, Reading("number"), chunk, kept),
-                clusters=self._read(self.cluster, LABELS, chunk, kept),
-                values=[feature.read(chunk, self.table) for feature in self.features],
-            )
-            if part.weights is not None and (negative := part.weights < 0).any():
-                place = f"column {part.weights.name!r}, {self.table.locate(negative.idxmax())}"
-                raise JaxregError(f"{place}: weights must not be negative")
-            yield chunk, part
+            rows, seen = np.arange(seen, seen + len(chunk)), seen + len(chunk)
+            kept = ~np.isin(rows, list(self.dropped_totals)) if self.dropped_totals else np.s_[:]
+            try:
+                part = self._read_part(chunk.iloc[kept], kept)
+            except JaxregError:
+                self._refuse_totals()  # their label may stand among numbers
+                raise
+            if self.form.totals is None:
+                read = zip(self.columns, [part.y, *part.values])
+                totals.add(chunk, {c.position: v.to_numpy() for c, v in read if self._is_summed(c)})
+            yield part
+        if self.form.totals is None and totals.rows().any():
+            self._refuse_totals()
+
+    def _read_part(self, chunk: pd.DataFrame, kept: Any) -> Part:
+        part = Part(
+            y=self.target.read(chunk, self.table),
+            weights=self._read(self.weights, Reading("number"), chunk, kept),
+            clusters=self._read(self.cluster, LABELS, chunk, kept),
+            values=[feature.read(chunk, self.table) for feature in self.features],
+        )
+        if part.weights is not None and (negative := part.weights < 0).any():
+            place = f"column {part.weights.name!r}, {self.table.locate(negative.idxmax())}"
+            raise JaxregError(f"{place}: weights must not be negative")
+        return part
 
     def _read(self, source: Any, reading: Reading, chunk: pd.DataFrame, kept: Any) -> Any:
         """A column of the chunk, or the values that were given apart, which `reading` is for."""
@@ -126,25 +141,24 @@ class Design:
             chunk, source = source.iloc[kept].to_frame(0), Column(source.name, 0, reading)
         return None if source is None else source.read(chunk, self.table)
 
-    def _may_be_summed(self, column: Column) -> bool:
-        return column is self.target or column.reading.kind == "number"
+    def _is_summed(self, column: Column) -> bool:
+        is_number = column.reading.kind == "number"
+        is_typed = column.is_own and self.table.first_line is None  # so it may hold anything
+        return is_number and (not is_typed or self.dtype_of(column).kind in "iuf")
 
-    def _totals_finder(self, lenient: bool) -> TotalsFinder:
-        columns = [self.target, *self.features]
-        return TotalsFinder(
-            width=sum(map(self._may_be_summed, columns)),
-            text=[i for i, evidence in enumerate(self.survey.columns) if evidence.kind == "text"],
-            others=[c.position for c in columns if lenient and c.reading.kind != "text"],
-            is_file=self.table.first_line is not None,
-        )
-
-    def _find_totals(self) -> list[Row]:
-        """By a pass of its own, in which a label among numbers is no error."""
-        totals = self._totals_finder(lenient=True)
-        summed = list(filter(self._may_be_summed, [self.target, *self.features]))
+    def _find_totals(self) -> dict[int, Any]:
+        """Their positions and labels, by a pass in which a word among numbers is no error."""
+        totals, labels = Totals(trusts_labels=self.table.first_line is not None), []
+        summed = list(filter(self._is_summed, self.columns))
         for chunk in self.table.chunks():
-            totals.add(chunk, [c.reading.values(chunk[c.position])[0] for c in summed])
-        return totals.rows()
+            totals.add(chunk, {c.position: c.reading.values(chunk[c.position])[0] for c in summed})
+            labels.append(chunk.index)
+        index = labels[0].append(labels[1:])
+        return {position: index[position] for position in totals.rows().index}
+
+    def _refuse_totals(self) -> None:
+        if self.form.totals is None and (found := self._find_totals()):
+            raise refusals.totals([self.table.locate(row) for row in found.values()]) from None
 
     def _align(self, name: str, given: Any) -> Any:
         """Put values that were given apart from the table in the order of its rows."""
@@ -154,7 +168,7 @@ class Design:
             raise JaxregError(
                 f"{name} must be a column's name when a file is read in chunks; or set stream=False"
             )
-        index = next(self.table.chunks()).index
+        index = self._first_chunk.index
         if not isinstance(given, pd.Series):
             if np.shape(given) != (len(index),):
                 raise JaxregError(f"{name} must be a column's name, or hold one value for each row")
@@ -165,7 +179,7 @@ class Design:
             raise JaxregError(f"{name} has another index than the data; align them first")
         return given.reindex(index).rename(name)
 
-    def _find_levels(self) -> None:
+    def find_levels(self) -> None:
         """Give each text column the levels of the usable rows, wherever they first occur."""
         found = self._levels_in_usable_rows()
         has_base = self.intercept  # with none to stand for it, one base level needs its own term
@@ -177,16 +191,17 @@ class Design:
             ordered = in_order(levels, evidence.order)
             features[i] = replace(features[i], levels=ordered, has_base=has_base)
             has_base = True
-        idle = [feature for feature in features if not feature.terms]
-        self.left_out |= {feature.name: ONE_LEVEL for feature in idle}
-        self.features = [feature for feature in features if feature.terms]
-        if any(self.tally.missing_in[feature.name] for feature in idle):
-            self._find_levels()  # the rows that its gaps cost are back
+        is_idle = [not (feature.terms or feature.is_own) for feature in features]
+        idle = [feature.name for feature in itertools.compress(features, is_idle)]
+        self.features = [feature for feature, drop in zip(features, is_idle) if not drop]
+        if idle:  # the rows that its gaps cost are back
+            self.left_out |= dict.fromkeys(idle, ONE_LEVEL)
+            self._loaded = []
+            self.find_levels()
 
     def _levels_in_usable_rows(self) -> dict[int, set[str]]:
-        found: dict[int, set[str]] = {
-            i: set() for i, feature in enumerate(self.features) if feature.reading.kind == "text"
-        }
+        is_text = [f.reading.kind == "text" and not f.is_own for f in self.features]
+        found: dict[int, set[str]] = {i: set() for i in np.flatnonzero(is_text)}
         for part in self.usable() if found else ():
             for i, levels in found.items():
                 levels.update(part.values[i].unique())

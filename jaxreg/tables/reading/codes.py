@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from jaxreg.tables.reading.cells import as_text, kind_of_dtype, numeric_codes
+from jaxreg.tables.reading.shapes import quoted
 from jaxreg.tables.reading.table import Format, Table
 
 
@@ -21,7 +22,9 @@ def without_codes(table: Table, form: Format) -> Table:
             chunk = chunk.copy(deep=False)
             for position, own in enumerate(codes):
                 if own and (found := _holds_code(chunk[position], own)).any():
-                    chunk[position] = chunk[position].mask(found)
+                    cells = chunk[position]  # as floats, long ids would lose digits
+                    exact = cells.convert_dtypes() if cells.dtype.kind in "iu" else cells
+                    chunk[position] = exact.mask(found)
             yield chunk
 
     reopen = table.with_text
@@ -40,4 +43,4 @@ def _holds_code(cells: pd.Series, codes: list[str]) -> pd.Series:
         return cells.astype(float).isin(as_stored.astype(float))
     whole = [f"{number:.0f}" for number in numeric_codes(codes) if number.is_integer()]
     with_zeros = [code + zeros for code in whole for zeros in ("", ".0", ".00", ",0", ",00")]
-    return as_text(cells).isin([*codes, *with_zeros])
+    return as_text(cells).isin([*codes, *with_zeros, *map(quoted, codes)])

@@ -4,6 +4,7 @@ import re
 import warnings
 from datetime import datetime
 
+import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
@@ -13,10 +14,13 @@ ISO = "ISO8601"
 COMPACT_FORMATS = ["%Y%m", "%Y%m%d", "%d%m%Y", "%m%d%Y", "%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"]
 # Whole numbers are dates if enough of them, and nearly all, are valid as dates of our time.
 MIN_DISTINCT = 3
+SMALLEST_DATE = 150001
 MIN_VALID_SHARE = 0.8
 LIKELY_YEARS = (1900, 2100)
 POSSIBLE_YEARS = (1500, 2200)  # enough if the user has given the format
-DAYS_IN_A_YEAR = 365.2425
+MONTHS = {*range(1, 13)}
+FIRST_MONTHS = {"1": "01", "2": "04", "3": "07", "4": "10"}  # of the quarters
+DAYS_IN_A_YEAR, MILLISECONDS_A_DAY = 365.2425, 86_400_000
 
 _YEAR = "(?:1[5-9]|2[01])[0-9]{2}"
 _COMPACT = f"(?:{_YEAR}(?:0[1-9]|1[0-2])(?:[0-9]{{2}}){{0,4}}|[0-9]{{3,4}}{_YEAR})"
@@ -33,13 +37,25 @@ def days(times: pd.Series) -> pd.Series:
     return times / pd.Timedelta(days=1)
 
 
-def is_compact(date_format: str) -> bool:
-    return bool(re.fullmatch("(%[YymdjHMS])+", date_format))
+def from_days(values: np.ndarray) -> np.ndarray:
+    return np.round(values * MILLISECONDS_A_DAY).astype("datetime64[ms]")
+
+
+def is_numeric(date_format: str) -> bool:
+    """Whether its dates could be taken for numbers."""
+    return bool(re.fullmatch("(%[YymdjHMSq])+(?:[.]%[Ymq])?", date_format))
 
 
 def parse_dates(text: pd.Series, date_format: str) -> pd.Series:
     """Days since 1970, with NaN for each cell that does not fit."""
-    if is_compact(date_format):  # as a number, it may have lost a leading zero
+    if date_format.endswith("%q"):  # a year and a quarter, which pandas has no code for
+        year, quarter = (part for _, part in text.str.extract(r"^(\d{4})\D*0?([1-4])$").items())
+        text, date_format = (year + quarter.replace(FIRST_MONTHS)).fillna("").astype(str), "%Y%m"
+    elif date_format == "%m.%Y":  # as a number, it may have lost its last zeros
+        text = text.str.replace(r"[.]\d+$", lambda year: year[0].ljust(5, "0"), regex=True)
+    elif date_format == "%Y.%m" and text.str.contains("[.]0").any():  # and so may October
+        text = text.str.replace("[.]1$", ".10", regex=True)
+    elif is_numeric(date_format) and "." not in date_format:  # or a leading one
         width = len(datetime(2000, 1, 1).strftime(date_format))
         text = text.str.zfill(width).where(text.str.fullmatch(f"[0-9]{{{width - 1},{width}}}"), "")
     elif "%" not in date_format:  # pandas would take 9999 for a year
@@ -51,14 +67,28 @@ def parse_dates(text: pd.Series, date_format: str) -> pd.Series:
         raise JaxregError(f"date_format {date_format!r} is not valid: {error}") from error
 
 
-def may_be_compact_dates(numbers: pd.Series, given: str | None) -> bool:
+def may_be_dates(numbers: np.ndarray, given: str | None) -> bool:
     """A quick test of a column's first numbers, which spares most columns a slow one."""
-    first = numbers.head(100).to_numpy(float)
-    text = [f"{number:.0f}" for number in first[first.round() == first]]
+    if not given and numbers.max() < SMALLEST_DATE:
+        return False
+    text = [f"{number:.15g}" for number in numbers]
     count = sum(bool(re.fullmatch(_COMPACT, cell)) for cell in text)
-    if text and given and is_compact(given):
+    if given and is_numeric(given):
         count += parse_dates(pd.Series(text), given).count()
-    return bool(2 * count > len(first))
+    return bool(2 * count > len(text))
+
+
+def check_not_months(numbers: np.ndarray, column: str) -> None:
+    """01.2015 and 2015.01 are decimals too, so only the user can tell."""
+    whole, fraction = np.divmod(numbers[np.isfinite(numbers)], 1)
+    readings = {"%m.%Y": (fraction * 1e4, whole), "%Y.%m": (whole, fraction * 100)}
+    for date_format, parts in readings.items():
+        years, months = ({*np.round(part, 6).tolist()} for part in parts)
+        if len(months) >= MIN_DISTINCT and months <= MONTHS and years <= {*range(*POSSIBLE_YEARS)}:
+            raise JaxregError(
+                f"column {column!r} could hold months or decimals; for months set the date_format "
+                f"option to {date_format!r}, and for decimals the decimal option to '.'"
+            )
 
 
 def compact_formats(text: pd.Series) -> list[str]:
@@ -97,6 +127,11 @@ def find_date_format(text: pd.Series, given: str | None, column: str) -> str:
     most = parsed.count().max()
     if given and parse_dates(text, given).count() >= max(most / 2, 1):
         return given
+    if formats == ["%Y%m"] and not text.str.fullmatch(f"{_YEAR}(?:0[5-9]|1[0-2])").any():
+        raise JaxregError(
+            f"column {column!r}: {text[0]!r} could be a month or a quarter; set the date_format "
+            "option to '%Y%m' or '%Y%q', or name the column in the categorical option"
+        )
     best = parsed.loc[:, parsed.count() == most]
     unclear = best.nunique(axis=1) > 1
     if unclear.any() or not most:

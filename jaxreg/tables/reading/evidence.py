@@ -4,8 +4,10 @@ A column that mostly looks like numbers is numbers, so a stray cell in it is an 
 makes it a set of categories.
 """
 
+from collections import Counter
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from jaxreg.tables.reading import dates
@@ -14,30 +16,36 @@ from jaxreg.tables.reading.shapes import DATE_LIKE, MISSING, NUMBER_LIKE, PLAIN_
 from jaxreg.tables.reading.units import singular, split_units
 
 MAX_DISTINCT = 100_000  # cells remembered for a column
+FIRST_NUMBERS = 100  # that show whether a column may hold dates
 SAMPLE = 5_000  # of them, on which each reading is tried
 # Letters that are no known unit must follow this many distinct numbers, and nearly all: 4G and 5G
 # are levels.
 MIN_WITH_UNIT, MIN_SHARE_WITH_UNIT = 6, 0.8
+_NO_CELLS = pd.Series([], pd.Index([], str), int)
 
 
 class Evidence:
     def __init__(self, date_format: str | None, as_levels: bool):
         self.date_format, self.as_levels = date_format, as_levels
         self.typed: list[Kind] = []  # the kinds that its chunks' dtypes settled
-        self.counts = pd.Series([], pd.Index([], str), int)  # of cells that were read as text
+        self.counts = _NO_CELLS  # of cells that were read as text
         self.not_text: set[str] = set()  # those of them that were numbers already
-        self.marks: set[str] = set()  # the spellings of "missing" in it
+        self.marks: Counter[str] = Counter()  # the spellings of "missing" in it
+        self.n_cells, self.has_gaps = 0, False
         self.order: list[str] = []  # of an ordered category's levels
-        self.may_be_dates: bool | None = None  # though its dtype says numbers
+        self.first_numbers = np.zeros(0)  # if its dtype says numbers
+        self.may_be_dates = False  # all the same
 
     def add(self, cells: pd.Series) -> None:
         if kind_of_dtype(cells) == "text" and cells.cat.ordered:
             self.order = list(as_text(pd.Series(cells.cat.categories)))
         kind = "text" if self.as_levels else kind_of_dtype(cells)
+        self.n_cells, self.has_gaps = self.n_cells + len(cells), self.has_gaps or cells.hasnans
         if not cells.count():
             return
-        if kind == "number" and self.may_be_dates is None and cells.dtype.kind != "m":
-            self.may_be_dates = dates.may_be_compact_dates(cells.dropna(), self.date_format)
+        if kind == "number" and not self.typed and cells.dtype.kind != "m":
+            self.first_numbers = cells.dropna().array[:FIRST_NUMBERS].to_numpy(float)
+            self.may_be_dates = dates.may_be_dates(self.first_numbers, self.date_format)
         if kind and kind not in self.typed:
             self.typed.append(kind)
         if kind in (None, "text") or (kind == "number" and self.may_be_dates):
@@ -45,11 +53,15 @@ class Evidence:
 
     def _add_text(self, cells: pd.Series, is_number: bool) -> None:
         text = as_text(cells)
-        self.marks |= set(text[text.isin(MISSING)].unique()) - {""}
+        counts = text.value_counts(sort=False).drop("", errors="ignore")
+        self.marks.update(counts[counts.index.isin(MISSING)].to_dict())
         if len(self.counts) < MAX_DISTINCT:
-            counts = text[text != ""].value_counts(sort=False)
             self.counts = pd.concat([self.counts, counts]).groupby(level=0, sort=False).sum()
             self.not_text |= set(counts.index if is_number else text[are_numbers(cells)])
+
+    @property
+    def has_text(self) -> bool:
+        return self.counts is not _NO_CELLS and not self.text.empty
 
     @cached_property
     def _sample(self) -> pd.Series:
@@ -70,13 +82,13 @@ class Evidence:
     def differs_between_chunks(self) -> bool:
         """Whether pandas parsed some chunks of a column that it would leave unparsed if whole."""
         parsed = set(self.typed) - {"text"}
-        has_words = not self.text.str.fullmatch(PLAIN_NUMBER).all()
+        has_words = self.has_text and not self.text.str.fullmatch(PLAIN_NUMBER).all()
         return len(parsed) > 1 or (bool(parsed) and has_words)
 
     @cached_property
     def kind(self) -> Kind:
         typed = next(iter(self.typed), None)
-        if typed in ("text", "other") or self.text.empty:
+        if typed in ("text", "other") or not self.has_text:
             return typed or "empty"
         if dates.are_times(self.text, self.date_format):
             return "time"

@@ -7,13 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxreg.errors import JaxregError, import_extra
 from jaxreg.tables.names import loosely
 from jaxreg.tables.reading.cells import NUMBER_TYPES
 from jaxreg.tables.reading.table import Table
 
 
-def open_frame(frame: pd.DataFrame, wanted: Sequence[object]) -> Table:
+def open_frame(frame: Any, wanted: Sequence[object]) -> Table:
     """A level of the index is a column too, if it is asked for by name."""
+    if hasattr(frame, "to_pandas") and hasattr(frame, "columns"):  # Polars or Arrow
+        import_extra("pyarrow", "files")
+        if hasattr(frame, "to_arrow"):  # Arrow has no integers of 128 bits
+            huge = [name for name, dtype in frame.schema.items() if "Int128" in str(dtype)]
+            frame = frame.cast(dict.fromkeys(huge, str)).to_arrow()
+        frame = frame.to_pandas(integer_object_nulls=True)  # a long id would lose digits as a float
+    if not isinstance(frame, pd.DataFrame):
+        raise JaxregError(
+            f"data must be a path, or a pandas, Polars or Arrow table, not {type(frame).__name__}"
+        )
     lacking = set(map(loosely, wanted)) - set(map(loosely, frame.columns))
     levels = [name for name in frame.index.names if name is not None and loosely(name) in lacking]
     if levels:
@@ -46,6 +57,8 @@ def _with_own_dtype(cells: pd.Series) -> pd.Series:
         return cells.astype("boolean")
     if all_are((timedelta, np.timedelta64)):
         return pd.to_timedelta(cells)
-    if all_are(NUMBER_TYPES) and not all_are(int):  # a long id would lose digits
+    if all_are(int):  # a long id would lose digits as a float
+        return cells.astype("Int64") if cells.dropna().abs().max() < 2**63 else cells
+    if all_are(NUMBER_TYPES):
         return pd.Series(cells.to_numpy(object, na_value=np.nan).astype(float), cells.index)
     return cells

@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from jaxreg.errors import JaxregError
 from jaxreg.tables.names import listed, loosely
 from jaxreg.tables.reading.shapes import shape_of
+from jaxreg.tables.reading.skipping import Skip
 
 HEAD_ROWS = 100  # in which to find the separator and the header
 COMMENT = "#"
@@ -19,13 +20,28 @@ class Header(NamedTuple):
     first_row: int  # of the data
     declared: bool  # whether the user said that there is one, or that there is none
 
-    def check(self, head: list[list[str]]) -> None:
-        if not self.declared and _looks_like_data(self.names, head[self.first_row :]):
+    def check(self, head: list[list[str]], first_line: int, skip: Skip) -> None:
+        if self.declared:
+            return
+        body = head[self.first_row :]
+        blank = next((i for i, row in enumerate(body) if any(row)), 0)
+        if body and _are_years(body[blank], body[blank + 1 :]):
+            raise JaxregError(
+                f"line {first_line + blank} holds years, and seems to be part of the header; "
+                f"{skip.advice([first_line + blank])}, or header=True (--header) if it is data"
+            )
+        if _looks_like_data(self.names, body):
             raise JaxregError(
                 f"the header looks like a row of data: {listed(self.names, most=5)}. If the file "
                 "has no header, set header=False (--no-header), which names the columns "
                 "'column 1', 'column 2' and so on; if these are names, set header=True (--header)"
             )
+
+
+def head_of(rows: Iterable[Any], is_filled: Callable[[Any], Any]) -> list[Any]:
+    """The first rows. Blank ones do not count, since skipped lines are blank."""
+    filled = itertools.count(1)
+    return list(itertools.takewhile(lambda r: not is_filled(r) or next(filled) <= HEAD_ROWS, rows))
 
 
 def find_header(head: list[list[str]], wanted: Sequence[object], header: bool | None) -> Header:
@@ -65,8 +81,7 @@ def _is_data(row: list[str], width: int) -> bool:
 
 def _looks_like_data(names: list[str], body: list[list[str]]) -> bool:
     """Whether the header has numbers over every column of numbers, and dates over dates."""
-    values = [name for name in names if shape_of(name) in ("number", "date")]
-    if not values or _are_years(values, body):
+    if not {"number", "date"} & set(map(shape_of, names)) or _are_years(names, body):
         return False
     for name, cells in zip(names, itertools.zip_longest(*body, fillvalue="")):
         shapes = Counter(shape for shape in map(shape_of, cells) if shape != "missing")
@@ -79,11 +94,14 @@ def _looks_like_data(names: list[str], body: list[list[str]]) -> bool:
     return True
 
 
-def _are_years(values: list[str], body: list[list[str]]) -> bool:
-    """As in a table with a column for each year."""
+def _are_years(row: list[str], body: list[list[str]]) -> bool:
+    """Whether its numbers are years, and few below them are, as with a column for each year."""
 
-    def are_years(cells: list[str]) -> bool:
-        return all(re.fullmatch("(19|20)[0-9]{2}", cell) for cell in cells)
+    def is_year(cell: str) -> bool:
+        return bool(re.fullmatch("(19|20)[0-9]{2}", cell))
 
-    below = [cell for row in body[:1] for cell in row if shape_of(cell) == "number"]
-    return len(values) > 1 and are_years(values) and not are_years(below)
+    places = [i for i, cell in enumerate(row) if shape_of(cell) in ("number", "date")]
+    if len(places) < 2 or not all(is_year(row[i]) for i in places):
+        return False
+    below = [is_year(other[i]) for other in body for i in places if i < len(other) and other[i]]
+    return 4 * sum(below) < len(below)

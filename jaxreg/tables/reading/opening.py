@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxreg.errors import JaxregError, import_extra
+from jaxreg.errors import JaxregError
 from jaxreg.tables.reading.codes import without_codes
 from jaxreg.tables.reading.frames import open_frame
 from jaxreg.tables.reading.parquet import open_parquet
@@ -15,35 +15,40 @@ from jaxreg.tables.reading.table import Format, Table
 from jaxreg.tables.reading.text import open_text
 from jaxreg.tables.reading.workbook import open_workbook
 
+OTHER_FORMATS = {
+    (".sav", ".zsav", ".por"): "an SPSS file; save it as CSV, or give fit pandas.read_spss(path)",
+    (".sas7bdat", ".xpt"): "a SAS file; export it as CSV, or give fit pandas.read_sas(path)",
+    (".arff",): "an ARFF file; save it as CSV in Weka, or read it by scipy.io.arff.loadarff",
+    (".rds", ".rdata", ".rda"): "an R file; save it as CSV, by write.csv",
+    (".xls", ".xlsb", ".ods"): "a kind of workbook that is not read; save it as .xlsx or CSV",
+}
 
-def open_table(data: Any, wanted: Sequence[object], form: Format) -> Table:
-    """`wanted` names some of the columns, which tells the header from any titles above it."""
+
+def open_table(
+    data: Any, wanted: Sequence[object], form: Format, labels: Sequence[object] = ()
+) -> Table:
+    """`wanted` names some columns, which tells the header from titles. `labels` stay as written."""
     if isinstance(data, str | os.PathLike):
-        table = _open_file(data, wanted, form)
+        source = Source(data)
+        with source.reading():
+            table = _open_file(source, wanted, form, [*form.categorical, *labels])
     else:
-        table = open_frame(_as_pandas(data), wanted)
+        table = open_frame(data, wanted)
+    if form.skip and table.first_line is None:
+        raise JaxregError("skip is for the lines of a text file or a sheet, and this is neither")
     return without_codes(table, form)
 
 
-def _as_pandas(data: Any) -> pd.DataFrame:
-    if hasattr(data, "to_pandas") and hasattr(data, "columns"):  # Polars or Arrow
-        import_extra("pyarrow", "files")
-        data = data.to_pandas()
-    if not isinstance(data, pd.DataFrame):
-        raise JaxregError(
-            f"data must be a path, or a pandas, Polars or Arrow table, not {type(data).__name__}"
-        )
-    return data
-
-
-def _open_file(name: str | os.PathLike, wanted: Sequence[object], form: Format) -> Table:
-    source = Source(name)
-    suffixes = [suffix.lower() for suffix in source.path.suffixes] or [""]
-    if suffixes[-1] in (".xls", ".xlsb", ".ods"):
-        raise JaxregError(f"{suffixes[-1]} files are not read; save the table as .xlsx or CSV")
-    with source.reading():
-        if suffixes[-1] in (".xlsx", ".xlsm"):
-            return open_workbook(source, wanted, form)
-        if suffixes[-1] in (".parquet", ".pq") or suffixes[-2:] == [".parquet", ".gzip"]:
-            return open_parquet(source, form)
-        return open_text(source, wanted, form)
+def _open_file(source: Source, wanted: Sequence[object], form: Format, labels: list) -> Table:
+    suffixes = [suffix.lower() for suffix in source.path.suffixes]
+    suffix = "".join(suffixes[-2:-1] if source.compression else suffixes[-1:])
+    for known, kind in OTHER_FORMATS.items():
+        if suffix in known:
+            raise JaxregError(f"{source.name} is {kind}")
+    if suffix in (".xlsx", ".xlsm"):
+        return open_workbook(source, wanted, form)
+    if suffix in (".parquet", ".pq") or suffixes[-2:] == [".parquet", ".gzip"]:
+        return open_parquet(source, form)
+    if suffix == ".dta":
+        return open_frame(pd.read_stata(source.path), wanted)
+    return open_text(source, wanted, form, labels)

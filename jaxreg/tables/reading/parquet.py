@@ -39,7 +39,7 @@ def open_parquet(source: Source, form: Format) -> Table:
 
 
 def _to_pandas(part: Any, first_row: int) -> pd.DataFrame:
-    frame = part.to_pandas()
+    frame = part.to_pandas(integer_object_nulls=True)
     for index in (part.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict) and index["name"] is not None:  # a range, stored as its rule
             rows = first_row + np.arange(len(frame))

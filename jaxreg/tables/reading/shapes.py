@@ -3,8 +3,16 @@
 import re
 from collections.abc import Collection
 
-MISSING = {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "NULL", "None", "?", "-", "--", "."}
-MISSING |= {spell(mark) for mark in MISSING for spell in (str.lower, str.upper, str.title)}
+
+def quoted(cell: str) -> str:
+    return f'"{cell}"'
+
+
+MARKS = {"NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "NULL", "None", "?", "-", "--", "."}
+MARKS |= {spell(mark) for mark in MARKS for spell in (str.lower, str.upper, str.title)}
+MISSING = {"", *MARKS, *map(quoted, MARKS)}  # a file's marks keep their quotes; see text.py
+UNSAVED = "#UNSAVED!"  # it stands for a workbook's formula that has no value
+SHEET_ERROR = "#(?:[A-Z]{3,}(?:/0)?[!?]|#+)"  # such as #DIV/0!
 
 CURRENCY_SIGNS = "$¢£¥฿\u20a0-\u20bf"  # the range holds the euro's and the rupee's
 _CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY|[SND][EOK]K|[kK]r[.]?|Rs[.]?"
@@ -17,6 +25,7 @@ PLAIN_NUMBER = r"[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][+-]?[0-9]+)?"
 NUMBER_LIKE = (  # also with a currency or a unit, which must not hide it
     f"[-+\u2212<>≤≥~=(' ]*(?:(?:{CURRENCY})[-\u2212( \u00a0]*)?"
     f"[.,]?[0-9][0-9.,:'\u2019 \u00a0\u202f]*(?:[eE][+-]?[0-9]+)?(?:{_UNIT})?|[+-]?[iI]nf"
+    f"|{SHEET_ERROR}"
 )
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE_LIKE = (  # in lower case

@@ -12,13 +12,15 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO
 
 from pandas.io.common import get_handle, infer_compression
 
 from jaxreg.errors import JaxregError
+from jaxreg.tables.reading.skipping import Skip
+from jaxreg.tables.reading.table import Format
 
 STANDARD_INPUT = "-"
 TYPICAL_COMPRESSION = 5  # how many times smaller a table of text gets
@@ -55,15 +57,15 @@ class Source:
         return self.size * TYPICAL_COMPRESSION if self.compression else self.size
 
     @contextlib.contextmanager
-    def open_text(self, encoding: str) -> Iterator[tuple[TextIO, BinaryIO]]:
-        """The text, and the stored bytes, whose position shows the progress."""
+    def open_text(self, form: Format) -> Iterator[tuple[Iterable[str], BinaryIO]]:
+        """The lines, and the stored bytes, whose position shows the progress."""
         with (
             self.reading(),
             self.path.open("rb") as stored,
             get_handle(stored, "rb", compression=self.compression, is_text=False) as unpacked,
-            io.TextIOWrapper(unpacked.handle, encoding) as text,
+            io.TextIOWrapper(unpacked.handle, form.encoding) as text,
         ):
-            yield text, stored
+            yield Skip(form.skip).blanking(text, "\n") if form.skip else text, stored
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:

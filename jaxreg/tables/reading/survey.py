@@ -7,11 +7,13 @@ from functools import cached_property
 
 from jaxreg.errors import JaxregError
 from jaxreg.tables.reading.cells import Reading, numeric_codes
-from jaxreg.tables.reading.dates import clock_fields, find_date_format
+from jaxreg.tables.reading.dates import check_not_months, clock_fields, find_date_format
 from jaxreg.tables.reading.evidence import SAMPLE, Evidence
 from jaxreg.tables.reading.shapes import hints_at_thousands
 from jaxreg.tables.reading.table import Format, Table
 from jaxreg.tables.reading.units import is_money
+
+LARGE_SHARE = 0.1  # of a text column; a mark that fills less is missing if it is among numbers
 
 
 class Survey:
@@ -20,11 +22,17 @@ class Survey:
     ):
         self.table, self.form = table, form
         self._look(used, as_levels)
-        if table.with_text:
-            uneven = [i for i in used if self.columns[i].differs_between_chunks]
-            if uneven:
-                self.table = table.with_text(uneven)
-                self._look(used, as_levels)
+        if table.with_text and (again := self._wanted_as_text(used)):
+            self.table = table.with_text(again)
+            self._look(used, as_levels)
+
+    def _wanted_as_text(self, used: Collection[int]) -> list[int]:
+        """pandas takes NA and the like out of numbers, but text needs to know which they were."""
+        text = [self.columns[i] for i in used if self.columns[i].kind == "text"]
+        were_parsed = [e for e in text if e.typed or e.text.str.match("[-0-9.]").any()]
+        matters = any(e.marks for e in text) or any(e.has_gaps for e in were_parsed)
+        with_gaps = [i for i, evidence in enumerate(self.columns) if matters and evidence.has_gaps]
+        return [*with_gaps, *(i for i in used if self.columns[i].differs_between_chunks)]
 
     def _look(self, used: Collection[int], as_levels: Collection[int]) -> None:
         positions = range(len(self.table.names))
@@ -37,10 +45,15 @@ class Survey:
     def reading(self, position: int) -> Reading:
         evidence, name = self.columns[position], self.table.names[position]
         codes = self.form.missing_codes(name)
-        if evidence.kind == "text":  # NA is a level, such as North America, unless numbers use it
+        if evidence.kind == "text":
             is_literal = "text" in evidence.typed or "" in codes
-            return Reading("text", missing=frozenset({""} if is_literal else self._missing_marks))
-        if evidence.text.empty:
+            marks = (
+                [] if is_literal else [m for m in evidence.marks if self._is_missing(m, position)]
+            )
+            return Reading("text", missing=frozenset({"", *marks}))
+        if evidence.kind == "number":
+            return self.number_reading(position, may_be_months=not self.form.decimal)
+        if not evidence.has_text:
             return Reading(evidence.kind)
         if evidence.kind == "date":
             date_format = find_date_format(evidence.text, self.form.date_format, name)
@@ -48,20 +61,42 @@ class Survey:
         if evidence.kind == "time":
             counts = clock_fields(evidence.text).count()
             return Reading("time", with_seconds=bool(2 * counts.second > counts.hour))
-        if evidence.kind == "number":
-            spelling = self._spelling(evidence, name)
-            return replace(spelling, unit=evidence.unit, codes=numeric_codes(codes))
         return Reading(evidence.kind)
 
-    @cached_property
-    def _missing_marks(self) -> set[str]:
-        marked = (e for e in self.columns if e.marks and e.kind not in ("text", "empty"))
-        return {""}.union(*(evidence.marks for evidence in marked))
+    def number_reading(self, position: int, may_be_months: bool = False) -> Reading:
+        evidence, name = self.columns[position], self.table.names[position]
+        reading, numbers = Reading("number", self.table.decimal or "."), evidence.first_numbers
+        if evidence.has_text:
+            codes = numeric_codes(self.form.missing_codes(name))
+            reading = replace(self._spelling(evidence, name), unit=evidence.unit, codes=codes)
+            numbers = evidence.by_mark["."].to_numpy()
+        if may_be_months:
+            check_not_months(numbers, name)
+        return reading
+
+    def _is_missing(self, mark: str, position: int) -> bool:
+        """In text, NA may be a level, such as North America. The numbers show if it is not."""
+        if self.table.quotes_text and not mark.startswith('"'):
+            return True
+        numbers = [e for e in self.columns if e.marks[mark] and e.kind not in ("text", "empty")]
+        share, *among_numbers = (
+            e.marks[mark] / e.n_cells for e in [self.columns[position], *numbers]
+        )
+        if numbers and share >= LARGE_SHARE and share > 2 * max(among_numbers):
+            mark = mark.strip('"')
+            raise JaxregError(
+                f"column {self.table.names[position]!r}: {mark!r} fills {share:.0%} of it, and "
+                "marks a few missing numbers elsewhere. If it is a level, name the column in the "
+                'categorical option, or set missing="" (--missing "") for all text columns; if it '
+                f"is missing, set the missing option to {mark!r}, or use the exclude option"
+            )
+        return bool(numbers)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        numbers = [e for e in self.columns if e.kind == "number" and not e.text.empty]
-        return {mark for mark in ".," if any(e.votes(mark) for e in numbers)}
+        numbers = [e for e in self.columns if e.kind == "number" and e.has_text]
+        voted = {mark for mark in ".," if any(e.votes(mark) for e in numbers)}
+        return voted | set(self.table.decimal or ())
 
     def _spelling(self, evidence: Evidence, name: str) -> Reading:
         if self.form.decimal:

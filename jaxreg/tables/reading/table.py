@@ -1,7 +1,7 @@
 """A table of named columns, and the options that say how to read one."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxreg.errors import JaxregError
 from jaxreg.tables.names import as_list, find_columns, loosely
+from jaxreg.tables.reading.skipping import Skip
 
 CHUNK_CELLS = 2_000_000
 
@@ -28,6 +29,7 @@ class Format:
     exclude: Sequence[str] = ()
     missing: Any = ()  # codes, or a mapping from a column's name to its own
     totals: str | None = None
+    skip: Any = None
     stream: bool | None = None
 
     def __post_init__(self) -> None:
@@ -58,15 +60,25 @@ class Table:
     chunks: Callable[[], Iterator[pd.DataFrame]]  # whose columns are numbered from 0
     streamed: bool = False
     separator: str | None = None
+    decimal: str | None = None  # the mark with which pandas parsed it, if its first lines showed it
+    quotes_text: bool = False  # as R does, so that a bare NA is no text
     first_line: int | None = None  # of the file, on which row 0 stands
+    breaks: dict[int, int] = field(default_factory=dict)  # of lines, inside the cells of some rows
+    skip: Skip = field(default_factory=lambda: Skip(None))
+    notes: Sequence[str] = ()
     hint: str = ""  # for when a column is not found
     with_text: Callable[[Collection[int]], "Table"] | None = None  # these columns left unparsed
 
     def find(self, wanted: Sequence[object]) -> list[int]:
         return find_columns(wanted, self.names, self.hint)
 
+    def line(self, rows: Any) -> Any:
+        """The line of the file on which each of these rows starts."""
+        added = np.cumsum([0, *self.breaks.values()])
+        return rows + self.first_line + added[np.searchsorted(list(self.breaks), rows)]
+
     def locate(self, row: Any) -> str:
-        line = "" if self.first_line is None else f" (line {row + self.first_line} of the file)"
+        line = "" if self.first_line is None else f" (line {self.line(row)} of the file)"
         return f"row {row!r}{line}" if isinstance(row, str) else f"row {row}{line}"
 
 

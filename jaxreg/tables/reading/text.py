@@ -1,20 +1,23 @@
 """A file of separated text as a table. pandas parses it."""
 
+import io
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from jaxreg.tables.names import loosely
 from jaxreg.tables.progress import progress_bar
-from jaxreg.tables.reading.dates import is_compact
-from jaxreg.tables.reading.header import HEAD_ROWS
+from jaxreg.tables.reading.dates import is_numeric
+from jaxreg.tables.reading.header import head_of
 from jaxreg.tables.reading.layout import GAPS, Layout, find_layout
 from jaxreg.tables.reading.row_checks import RowChecks
-from jaxreg.tables.reading.shapes import hints_at_thousands
+from jaxreg.tables.reading.shapes import MARKS, MISSING, quoted, shape_of
+from jaxreg.tables.reading.skipping import Skip
 from jaxreg.tables.reading.source import Source
 from jaxreg.tables.reading.table import Format, Table, rows_in_a_chunk, without_empty_rows
 
@@ -24,78 +27,97 @@ ALL_ROWS = 2**31 - 1
 # Before 3.1, pandas by default reads 17 digits of a number, of which leading zeros are some.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _EVERY_DIGIT = {} if _IS_EXACT else {"float_precision": "round_trip"}
+FIRST_ROWS = 10  # where these have a number, pandas may take NA and the like for gaps
+LINES_AT_ONCE = 4096
+_QUOTED_MARK = re.compile(f"""(?<![^\\s,;|])"({"|".join(map(re.escape, MARKS))})"(?![^\\s,;|])""")
 
 
-def open_text(source: Source, wanted: Sequence[object], form: Format) -> Table:
-    with source.open_text(form.encoding) as (file, _):
-        layout = find_layout(list(itertools.islice(file, HEAD_ROWS)), wanted, form)
-    layout.header.check(layout.head)
-    names = layout.header.names
-    streamed = source.likely_text_size > STREAM_BYTES if form.stream is None else form.stream
-    unparsed = _columns_to_leave_unparsed(layout, form)
+class _KeepingQuotesOfMarks(io.TextIOBase):
+    """Lines as a file for pandas, to which "NA" would be the same as NA. R tells them apart."""
+
+    def __init__(self, lines: Iterable[str]):
+        self.lines = iter(lines)
+
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        return next(self.lines, "")
+
+    def read(self, size: int | None = -1) -> str:
+        text = "".join(itertools.islice(self.lines, LINES_AT_ONCE))
+        return _QUOTED_MARK.sub(r'"""\1"""', text) if '"' in text else text
+
+
+def open_text(source: Source, wanted: Sequence[object], form: Format, labels: list) -> Table:
+    with source.open_text(form) as (lines, _):
+        head = head_of(lines, is_filled=str.strip)
+    layout, skip = find_layout(head, wanted, form), Skip(form.skip)
+    layout.header.check(layout.head, layout.first_line, skip)
+    names, cells = layout.header.names, {cell for row in layout.body for cell in row}
+    start = "".join(head)
+    words = [cell for cell in cells if shape_of(cell) == "text"] if '"' in start else []
+    table = Table(
+        names=names,
+        chunks=lambda: iter([]),
+        streamed=source.likely_text_size > STREAM_BYTES if form.stream is None else form.stream,
+        separator=layout.separator,
+        decimal=form.decimal or _decimal_mark(cells),
+        quotes_text=bool(words) and all(quoted(word) in start for word in words),
+        first_line=layout.first_line,
+        skip=skip,
+        hint="; if that should be several, set the separator option" if len(names) == 1 else "",
+    )
+    unparsed = {i for i, name in enumerate(names) if loosely(name) in map(loosely, labels)}
+    # pandas parses numbers fastest, but would settle 1.234 without seeing the other columns.
+    has_marks = layout.separator == ";" or any(re.search(r"\d[.,]\d", cell) for cell in cells)
+    is_unclear = has_marks and not table.decimal
+    if is_unclear or layout.separator == GAPS or is_numeric(form.date_format or ""):
+        unparsed = set(range(len(names)))
 
     def with_text(columns: Collection[int]) -> Table:
-        return Table(
-            names=names,
-            chunks=lambda: _chunks(source, layout, form, {*unparsed, *columns}, streamed),
-            streamed=streamed,
-            separator=layout.separator,
-            first_line=layout.first_line,
-            hint="; if that should be several, set the separator option" if len(names) == 1 else "",
-            with_text=with_text if streamed else None,
-        )
+        chunks: Any = partial(_chunks, source, table, layout, form, {*unparsed, *columns})
+        chunks = chunks if table.streamed else partial(iter, list(chunks()))
+        return replace(table, chunks=chunks, with_text=with_text)
 
-    table = with_text(())
-    if streamed:
-        return table
-    loaded = list(table.chunks())
-    return replace(table, chunks=lambda: iter(loaded))
+    return with_text(())
 
 
-def _columns_to_leave_unparsed(layout: Layout, form: Format) -> Collection[int]:
-    """pandas parses numbers fastest, but would settle 1.234 without seeing the other columns."""
-    names, body = layout.header.names, layout.body
-    has_commas = any(re.search(r"\d,\d", cell) for row in body for cell in row)
-    has_points = any(map(hints_at_thousands, itertools.zip_longest(*body, fillvalue="")))
-    is_european = layout.separator == ";" or form.decimal == ","
-    needs_zeros = is_compact(form.date_format or "")
-    if has_commas or has_points or is_european or needs_zeros or layout.separator == GAPS:
-        return range(len(names))
-    levels = set(map(loosely, form.categorical))
-    return [i for i, name in enumerate(names) if loosely(name) in levels]
+def _decimal_mark(cells: Collection[str]) -> str | None:
+    """The one mark that some cell shows to be decimal, as 1,5 and 0,125 do, but not 1,125."""
+    sure = r"(?m)^[+-]?(?:0{0}[0-9]+|[0-9]+{0}(?:[0-9]{{1,2}}|[0-9]{{4,}}))(?:[eE][+-]?[0-9]+)?$"
+    marks = [mark for mark in ".," if re.search(sure.format(f"[{mark}]"), "\n".join(cells))]
+    return marks[0] if len(marks) == 1 else None
 
 
 def _chunks(
-    source: Source, layout: Layout, form: Format, unparsed: Collection[int], streamed: bool
+    source: Source, table: Table, layout: Layout, form: Format, unparsed: Collection[int]
 ) -> Iterator[pd.DataFrame]:
-    count = len(layout.header.names)
+    count = len(table.names)
     width = max([count, *map(len, layout.body)]) + 1  # one spare, to catch a row that is too long
-    checks = RowChecks(source, layout, form.encoding)
-    parser: dict[str, Any] = {"low_memory": False, **_EVERY_DIGIT}
-    if layout.separator == GAPS:
-        parser = {"engine": "python"}
-    is_long, total = source.likely_text_size > PROGRESS_BYTES, source.size if streamed else None
+    firsts = itertools.zip_longest(*layout.body[:FIRST_ROWS], fillvalue="")
+    of_numbers = {i for i, cells in enumerate(firsts) if "number" in map(shape_of, cells)}
+    of_numbers -= set(unparsed)
+    checks = RowChecks(source, table, layout, form)
+    parser = {"low_memory": False, "decimal": table.decimal or ".", **_EVERY_DIGIT}
+    is_long = source.likely_text_size > PROGRESS_BYTES
     with (
-        source.open_text(form.encoding) as (file, stored),
-        progress_bar("Reading", is_long, total) as show,
+        source.open_text(form) as (lines, stored),
+        progress_bar("Reading", is_long, source.size if table.streamed else None) as show,
         checks.explaining_errors(),
     ):
-        for _ in range(layout.first_line - 1):
-            file.readline()
+        list(itertools.islice(lines, layout.first_line - 1))
         for chunk in pd.read_csv(
-            file,
+            _KeepingQuotesOfMarks(lines) if table.quotes_text or form.skip else lines,
             sep=layout.separator,
             names=range(width),
             index_col=False,
             dtype=dict.fromkeys(unparsed, str),
             keep_default_na=False,
-            na_values=[""],
+            na_values={i: MISSING if i in of_numbers else [""] for i in range(width)},
             skipinitialspace=True,
             skip_blank_lines=False,
-            chunksize=rows_in_a_chunk(width) if streamed else ALL_ROWS,
-            **parser,
+            chunksize=rows_in_a_chunk(width) if table.streamed else ALL_ROWS,
+            **({"engine": "python"} if layout.separator == GAPS else parser),
         ):
             rows = without_empty_rows(chunk.iloc[:, :count])
-            checks.check(rows, beyond=without_empty_rows(chunk.iloc[:, count:]))
+            checks.check(rows, is_long=len(without_empty_rows(chunk.iloc[:, count:])) > 0)
             yield rows
             show(stored.tell())

@@ -1,158 +1,187 @@
-"""Find rows of totals, which would otherwise be fitted as huge outliers."""
+"""Find rows of totals by their arithmetic. They would otherwise be fitted as huge outliers."""
 
-import itertools
-import re
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from jaxreg.errors import JaxregError
 from jaxreg.tables.reading.cells import as_text, kind_of_dtype
-
-_SUMS = (
-    "(?:grand |sub[- ]?)?totals?|sum|summe|(?:ins)?gesamt|totaal|total[et]|suma|som[am]|somme"
-    "|razem|toplam|итого|всего|合計|合计|总计|総計|합계"
-)
-_AVERAGES = "average|avg|mean|median"
-_SURE_LABEL = f"(?:{_SUMS}|{_AVERAGES})[:.]?"
-LABEL = f"{_SURE_LABEL}|all|overall|world|.+ (?:sub)?total|(?:sub)?total .+"  # in lower case
-_STATISTICS = "min(?:imum)?|max(?:imum)?|count|n|sd|st(?:d|d?[. ]*dev)[.]?|variance|range"
 
 ROUNDING = 0.03  # by how much a total may differ from the sum of rounded values, as a share
 LARGEST_PART = 0.4  # of such a total; each of 1, 2, 4, 8, ... is nearly the sum of those before
+CLOSE, EXACT = 1e-3, 1e-9  # with a larger part, how near the sum of a few must be, and of many
+NEAR_THE_MEAN = 0.5  # standard deviations; in a row of totals, a rate is some average of its parts
+NEAR_A_STATISTIC = 0.1  # standard deviations, by which rounding may move one
 MIN_ROWS, MIN_NAMED_ROWS = 8, 4  # in a few bare numbers, such as 1, 2, 3, 6, a sum can be chance
-MIN_SHARE_OF_COLUMNS = 0.25  # that must add up; among many, a few do by chance
-SEARCHED_COLUMNS = 20  # whose largest value marks a row as a suspect
-FOOT = 3  # rows
+FOOT = 8  # rows, which may hold a total and statistics
+SHORT_BLOCK = 64  # rows, which are tried before more are summed
+MAX_COLUMNS, MAX_TEXT_COLUMNS = 8, 3  # that are searched
+MAX_ROWS = 50_000  # if these have no totals, the rest is searched for a grand total only
+SURE_LABEL = "(?:grand )?(?:totals?|sum|average|mean)[:.]?"  # at an end, it needs no arithmetic
 
 
-class Row(NamedTuple):
-    position: int
-    name: Any  # in the table's index
-    rank: int  # among the rows that have a target, or -1 if it has none
+class Totals:
+    """Watches a table go by. Rows go by their position among all of its rows."""
+
+    def __init__(self, trusts_labels: bool):
+        self.trusts_labels, self.seen, self.is_condensed = trusts_labels, 0, False
+        self.numbers: list[pd.DataFrame] = []
+        self.text: list[pd.DataFrame] = []
+
+    def add(self, chunk: pd.DataFrame, used: dict[int, np.ndarray]) -> None:
+        """`used` has the numbers of the fit's columns, by position, with the target's first."""
+        others = {i: c for i, c in chunk.items() if c.dtype.kind in "iuf" and i not in used}
+        columns = [np.asarray(c, float) for c in [*used.values(), *others.values()][:MAX_COLUMNS]]
+        text = [i for i, cells in chunk.items() if kind_of_dtype(cells) in (None, "text")]
+        rows, self.seen = range(self.seen, self.seen + len(chunk)), self.seen + len(chunk)
+        self.numbers.append(pd.DataFrame(dict(enumerate(columns)), rows, copy=False))
+        self.text.append(chunk[text[:MAX_TEXT_COLUMNS]].set_axis(rows))
+        if rows.start <= MAX_ROWS < rows.stop:
+            self.is_condensed = not len(self.rows(first=MAX_ROWS))
+        if self.is_condensed:
+            self.numbers, self.text = [_condensed(pd.concat(self.numbers))], [self.text[-1][-FOOT:]]
+
+    def rows(self, first: int | None = None) -> pd.Series:
+        """For each row of totals, whether it has a target, without which it does no harm."""
+        numbers = pd.concat(self.numbers).iloc[:first].dropna(how="all")
+        values, text = numbers.to_numpy(), pd.concat(self.text).reindex(numbers.index)
+        if len(values) < 3:
+            return pd.Series([], dtype=bool)
+        with warnings.catch_warnings(action="ignore"):  # of blank columns, and of infinities
+            is_total = _search(values, text, self.trusts_labels and first is None)
+        return numbers[0][is_total & (numbers.index >= 0)].notna()
 
 
-class TotalsFinder:
-    """Watches the columns of numbers go by, the target first."""
-
-    def __init__(self, width: int, text: Collection[int], others: Collection[int], is_file: bool):
-        """Labels are sought in the `text` columns, and in `others`, where they cannot be data."""
-        self.text, self.others, self.is_file = text, others, is_file
-        self.seen = self.with_target = 0
-        self.sums, self.labelled_sums, self.counts = np.zeros((3, width))
-        self.two_largest = np.zeros((width, 2))
-        self.suspects: dict[int, tuple[Row, np.ndarray]] = {}
-        self.labelled: list[tuple[Row, str]] = []
-        self.certain: list[Row] = []
-        self.statistics: list[Row] = []  # which may be data: Max is also a name
-        self.last: tuple[Row, np.ndarray] | None = None
-
-    def add(self, chunk: pd.DataFrame, columns: Sequence[np.ndarray]) -> None:
-        has_target = ~np.isnan(columns[0])
-        ranks = np.where(has_target, self.with_target + has_target.cumsum() - 1, -1)
-
-        def row(i: Any) -> Row:
-            return Row(self.seen + i, chunk.index[i], ranks[i])
-
-        def with_values(i: Any) -> tuple[Row, np.ndarray]:
-            return row(i), np.array([column[i] for column in columns])
-
-        self.certain += map(row, _labels([chunk[position] for position in self.others]))
-        words = _labels([chunk.index.to_series(), *(chunk[position] for position in self.text)])
-        labels = {i: word for i, word in words.items() if re.fullmatch(LABEL, word)}
-        self.labelled += [(row(i), label) for i, label in labels.items()]
-        self.statistics += [row(i) for i in words if i not in labels]
-        if has_target.any():
-            self.last = with_values(ranks.argmax())
-        averages = [i for i, label in labels.items() if re.match(_AVERAGES, label)]
-        for j, column in enumerate(columns if len(chunk) else ()):
-            values = np.where(np.isfinite(column), column, 0)
-            values[averages] = 0
-            self.sums[j] += values.sum()
-            self.labelled_sums[j] += values[list(labels)].sum()
-            self.counts[j] += np.count_nonzero(values)
-            sizes = abs(values)
-            i = sizes.argmax()
-            if j < SEARCHED_COLUMNS and sizes[i] > self.two_largest[j, 1]:
-                self.suspects[j] = with_values(i)
-            largest, sizes[i] = sizes[i], 0
-            self.two_largest[j] = sorted([*self.two_largest[j], largest, sizes.max()])[-2:]
-        self.seen += len(chunk)
-        self.with_target += has_target.sum()
-
-    def rows(self) -> list[Row]:
-        """One with no target is dropped anyway, so it is listed only if it cannot be read."""
-        found = [row for suspect in self.suspects.values() for row in self._by_sums(*suspect)]
-        if self._labelled_rows_add_up():
-            found += [row for row, _ in self.labelled]
-        if self.is_file or found:  # in a DataFrame, a label alone is likelier to be data
-            found += self._by_labels()
-        with_target = [row for row in found if row.rank >= 0]
-        return sorted({row.position: row for row in [*with_target, *self.certain]}.values())
-
-    def _by_labels(self) -> list[Row]:
-        """Rows at either end that alone have a sure label, with any block of statistics there."""
-        uses = Counter(label for _, label in self.labelled)
-        sure = [row for row, label in self.labelled if uses[label] == 1 and _is_sure(label)]
-        by_rank = {row.rank: row for row in [*sure, *self.statistics]}
-        ranks = itertools.takewhile(by_rank.__contains__, reversed(range(self.with_target)))
-        block = [by_rank[rank] for rank in ranks]
-        at_an_end = list(filter(self._is_at_an_end, sure))
-        return [*at_an_end, *block] if any(row in sure for row in block) else at_an_end
-
-    def _by_sums(self, row: Row, values: np.ndarray) -> list[Row]:
-        """The row if it is the sum of the others, and the last too if that is their average."""
-        if self._adds_up(row, values, others=self.sums - values):
-            return [row]
-        if self.last is None:
-            return []
-        last, averages = self.last
-        is_average = _is_near(values, averages * (self.with_target - 2), ROUNDING)[0]
-        others = self.sums - values - averages
-        return [row, last] if is_average and self._adds_up(row, values, others) else []
-
-    def _is_at_an_end(self, row: Row) -> bool:
-        return row.rank == 0 or row.rank >= self.with_target - FOOT
-
-    def _adds_up(self, row: Row, values: np.ndarray, others: np.ndarray) -> bool:
-        sizes, runner_up = abs(values), self.two_largest[:, 0]
-        has_rows = self.counts >= (MIN_NAMED_ROWS if self.text else MIN_ROWS)
-        near = has_rows & _is_near(values, others, ROUNDING)
-        stands_out = near & (runner_up < LARGEST_PART * sizes)
-        is_exact = near & _is_near(values, others, 1e-9) & (runner_up < sizes)
-        if near.sum() >= max(2, MIN_SHARE_OF_COLUMNS * len(near)):
-            return bool((stands_out | is_exact).any())
-        return bool(stands_out[0] and self.counts[0] >= MIN_ROWS and self._is_at_an_end(row))
-
-    def _labelled_rows_add_up(self) -> bool:
-        """Each tier of totals, such as subtotals and a grand total, repeats the others' sum."""
-        count = sum(not re.match(_AVERAGES, label) for _, label in self.labelled)
-        if self.seen - count <= count:
-            return False
-        others = self.sums - self.labelled_sums
-        tiers = [_is_near(self.labelled_sums, k * others, ROUNDING) for k in (1, 2, 3)[:count]]
-        return any(near.mean() >= MIN_SHARE_OF_COLUMNS for near in tiers)
+def _condensed(numbers: pd.DataFrame) -> pd.DataFrame:
+    """The largest and the last rows, after equal stand-ins for the others that have their sum."""
+    largest = [np.nan_to_num(abs(column.to_numpy())).argmax() for _, column in numbers.items()]
+    kept = pd.concat([numbers.iloc[np.unique(largest)], numbers[-FOOT:]]).query("index >= 0")
+    kept = kept[~kept.index.duplicated()].sort_index()
+    stand_in = (numbers.sum() - kept.sum()) / MIN_ROWS
+    return pd.concat([pd.DataFrame([stand_in] * MIN_ROWS, range(-MIN_ROWS, 0)), kept])
 
 
-def _labels(columns: list[pd.Series]) -> dict[int, str]:
-    """The position of each row that has a word for totals in one of these columns, and the word."""
-    found: dict[int, str] = {}
-    for cells in columns:
-        if kind_of_dtype(cells) in (None, "text"):
-            distinct = cells.drop_duplicates()
-            is_label = as_text(distinct).str.lower().str.fullmatch(f"(?:{LABEL}|{_STATISTICS})")
-            labels = distinct[is_label.to_numpy(bool)]
-            if len(labels):
-                rows = np.flatnonzero(cells.isin(labels))
-                found |= zip(rows.tolist(), as_text(cells.iloc[rows]).str.lower())
+def _search(values: np.ndarray, text: pd.DataFrame, trusts_labels: bool) -> np.ndarray:
+    """Each rule sees the rows that those before it have left."""
+    is_total = np.zeros(len(values), bool)
+    for direction in (1, -1):  # totals under their parts, and then over them
+        rest = np.flatnonzero(~is_total)[::direction]
+        is_total[rest[_after_their_blocks(values[rest], has_names=bool(text.shape[1]))]] = True
+    labelled = _labelled_at_an_end(text) if trusts_labels else []
+    rest = np.delete(np.arange(len(values)), [*np.flatnonzero(is_total), *labelled])
+    is_total[rest[_beside_all_others(values[rest], text.iloc[rest])]] = True
+    is_total &= not np.isin(values[is_total], range(10)).all()  # single digits add up by chance
+    is_total[labelled] = True
+
+    if is_total[-FOOT:].any():
+        is_total[_statistics_beside(values, is_total)] = True
+    return is_total
+
+
+def _adds_up(total: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether some columns are sums of the `parts`, and if only one is, the others are averages."""
+    size, error = abs(total), abs(total - np.nansum(parts, axis=0))
+    if not (error < ROUNDING * size).any():
+        return False
+    largest, close = np.nanmax(abs(parts), axis=0), CLOSE if len(parts) < MIN_ROWS else EXACT
+    is_sum = (error <= np.where(largest < LARGEST_PART * size, ROUNDING, close) * size) & (
+        largest < size
+    )
+    is_off = abs(total - np.nanmean(parts, axis=0)) > NEAR_THE_MEAN * np.nanstd(parts, axis=0)
+    counts_rows = (np.diff(np.vstack([parts, total]), axis=0) == 1).all(0)
+    is_unexplained = is_off & ~is_sum & ~counts_rows
+    return bool(is_sum.sum() >= 2 or (is_sum.any() and not is_unexplained.any()))
+
+
+def _after_their_blocks(values: np.ndarray, has_names: bool) -> list[int]:
+    """The rows that end one block after another from the first row on, if those fill the table."""
+    found: list[int] = []
+    tier: list[int] = []  # the totals that are not yet part of a higher one
+    start, sizes = 0, []
+    while start < len(values) and sizes[-FOOT:] != [1] * FOOT:  # or the rows just repeat
+        may_be_higher = len(tier) > 1 and (abs(values[start]) > abs(values[tier[-1]])).any()
+        tries = [*range(2, min(len(tier), MIN_ROWS)), len(tier)] if may_be_higher else []
+        if count := next((k for k in tries if _adds_up(values[start], values[tier[-k:]])), 0):
+            end, tier = start, tier[:-count]
+        elif size := _size_of_block(values[start:]):
+            end = start + size
+            sizes.append(size)
+        else:
+            break
+        found.append(end)
+        tier.append(end)
+        start = end + 1
+    is_no_chance = sum(size > 1 for size in sizes) > 1 and len(values) > MIN_ROWS
+    if 2 * start < len(values) or not (
+        is_no_chance or max(sizes) >= (MIN_NAMED_ROWS if has_names else MIN_ROWS)
+    ):
+        return []
+    if len(sizes) > 1 and len(values) - start > max(FOOT, *sizes):
+        raise JaxregError(
+            "the table has subtotals, but some of the later ones do not add up; leave them all "
+            "out with the skip option, or set the totals option to 'keep'"
+        )
     return found
 
 
-def _is_sure(label: str) -> bool:
-    return bool(re.fullmatch(_SURE_LABEL, label))
+def _size_of_block(values: np.ndarray) -> int:
+    """How many of the first rows add up to the next one, or 0."""
+    for rows in (values[:SHORT_BLOCK], values[: SHORT_BLOCK**2], values):
+        sums = np.cumsum(np.nan_to_num(rows[:-1]), axis=0)
+        is_near = (abs(rows[1:] - sums) < ROUNDING * abs(sums)).any(1)
+        for size in 1 + np.flatnonzero(is_near)[:SHORT_BLOCK]:
+            if size > 1 and _adds_up(rows[size], rows[:size]):
+                return int(size)
+    return int(len(values) > 1 and not (abs(values[1] - values[0]) > 0).any())  # a block of one
 
 
-def _is_near(total: np.ndarray, parts: np.ndarray, tolerance: float) -> np.ndarray:
-    return (total != 0) & (abs(total - parts) <= tolerance * abs(total))
+def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> Sequence[int]:
+    """A column's largest row, or all rows with one label, if they add up to the rest."""
+    halves = np.nansum(values, axis=0) / 2
+    for row in {*np.nan_to_num(abs(values)).argmax(0)}:
+        others = (
+            np.delete(values, row, axis=0) if (2 * abs(values[row]) > abs(halves)).any() else []
+        )
+        # In the foot it may stand under other statistics, which are no parts of it.
+        ends = range(len(others), max(len(others) - FOOT, 0), -1)[
+            : FOOT if row >= len(values) - FOOT else 1
+        ]
+        if any(end >= MIN_ROWS and _adds_up(values[row], others[:end]) for end in ends):
+            return [row]
+    for _, labels in text.items():
+        codes, _ = pd.factorize(labels, use_na_sentinel=False)
+        sums = np.transpose([np.bincount(codes, column) for column in np.nan_to_num(values).T])
+        for code in np.flatnonzero((abs(sums - halves) < CLOSE * abs(halves)).sum(1) >= 2):
+            if 3 * (codes == code).sum() <= len(codes) > MIN_ROWS:
+                return np.flatnonzero(codes == code).tolist()
+    return []
+
+
+def _labelled_at_an_end(text: pd.DataFrame) -> list[int]:
+    """A row of a file that alone has its label, which could not be told by its sums."""
+    ends = np.unique([0, *np.arange(len(text))[-FOOT:]])
+    found = []
+    for _, labels in text.items():
+        is_sure = as_text(labels.iloc[ends]).str.lower().str.fullmatch(SURE_LABEL).to_numpy(bool)
+        found += [row for row in ends[is_sure] if (labels == labels.iloc[row]).sum() == 1]
+    return found
+
+
+def _statistics_beside(values: np.ndarray, is_total: np.ndarray) -> list[int]:
+    """Means, minima and the like in the foot. Over its total, one alone may be an observation."""
+    foot = np.arange(len(values))[-FOOT:]
+    top = foot[is_total[foot]][0]
+    for first in [*range(max(top - FOOT, MIN_NAMED_ROWS), top - 1), top]:
+        body = np.where(is_total[:, None], np.nan, values)[: max(first, 1)]
+        spread, (low, median, high) = (
+            np.nanstd(body, 0, ddof=1),
+            np.nanquantile(body, [0, 0.5, 1], 0),
+        )
+        centres = [np.nanmean(body, 0), median, low, high, np.isfinite(body).sum(0)]
+        gaps = abs(values[first:, None] - np.array([*centres, spread, spread**2, high - low]))
+        is_statistic = (~(gaps > NEAR_A_STATISTIC * spread).any(2)).any(1)
+        if is_statistic[: top - first].all():
+            break
+    return (first + np.flatnonzero(is_statistic)).tolist()

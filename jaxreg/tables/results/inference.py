@@ -129,10 +129,9 @@ class Inference:
         return np.where(known, self._deviation(self.whiten.to_params), np.nan)
 
     @property
-    def untestable(self) -> np.ndarray:
-        """The parameters whose standard error is made of rounding, as a robust one can be."""
-        row_size = np.sqrt(self.factor.moments.total / self.n_rows) * self._rounding
-        return self.stderr <= row_size * np.hypot.reduce(self.whiten.to_params, axis=1)
+    def cancelled(self) -> np.ndarray:
+        """The parameters whose robust standard error would be made of rounding."""
+        return self._is_rounding(self.whiten.to_params)
 
     def fitted_stderr(self, X: np.ndarray) -> np.ndarray:
         return np.where(self.whiten.is_determined(X), self._deviation(self.whiten(X)), np.nan)
@@ -216,5 +215,16 @@ class Inference:
             return size * np.nan
         if self.is_classical:
             return size * self.variance**0.5
-        robust = np.hypot.reduce(directions @ self.covariance_root.T, axis=1)
-        return np.where(self.rests_on_one_row(directions), np.nan, robust)
+        is_blank = self.rests_on_one_row(directions) | self._is_rounding(directions)
+        return np.where(is_blank, np.nan, self._robust_deviation(directions))
+
+    def _robust_deviation(self, directions: np.ndarray) -> np.ndarray:
+        return np.hypot.reduce(directions @ self.covariance_root.T, axis=1)
+
+    def _is_rounding(self, directions: np.ndarray) -> np.ndarray:
+        """As when the rows that a direction rests on are fitted exactly, or their sums cancel."""
+        if self.is_classical or self.exact or np.isnan(self.test_degrees_of_freedom):
+            return np.zeros(len(directions), bool)
+        row_size = np.sqrt(self.factor.moments.total / self.n_rows) * self._rounding
+        noise = max(row_size, NEGLIGIBLE * self.variance**0.5) * np.hypot.reduce(directions, axis=1)
+        return self._robust_deviation(directions) < noise

@@ -140,8 +140,7 @@ class Model:
         """Each parameter's `coef`, `stderr`, `t`, `p` and interval from `lower` to `upper`."""
         inference = self._inference
         coef, stderr = np.r_[self.intercept, self.coef], inference.stderr
-        is_blank = inference.untestable | inference.exact | inference.unsettled
-        t = coef / np.where(is_blank, np.nan, stderr)
+        t = coef / (np.nan if inference.exact or inference.unsettled else stderr)
         margin = self._t_quantile(level) * stderr
         p = 2 * stdtr(inference.test_degrees_of_freedom, -abs(t))
         columns = dict(coef=coef, stderr=stderr, t=t, p=p, lower=coef - margin, upper=coef + margin)
@@ -159,19 +158,16 @@ class Model:
         """
         if interval not in (None, "confidence", "prediction"):
             raise JaxregError(f"interval must be 'confidence' or 'prediction', not {interval!r}")
-        X, inference = self._new_rows.encode(new_rows, form), self._inference
-        line = (self.intercept + X @ self.solution.coef).rename(self.target)
+        (X, index), inference = self._new_rows.encode(new_rows, form), self._inference
+        line = self.intercept + X @ self.solution.coef
         # With few rows, or a ridge on every term, the chosen solution is the model.
         if inference.is_tall and not inference.factor.moments.has_ridge:
-            line = line.where(inference.whiten.is_determined(X.to_numpy()))
+            line = np.where(inference.whiten.is_determined(X), line, np.nan)
         if interval is None:
-            return line
+            return pd.Series(line, index, name=self.target)
         own_noise = self.residual_sd if interval == "prediction" else 0
-        deviation = np.hypot(inference.fitted_stderr(X.to_numpy()), own_noise)
-        margin = self._t_quantile(level) * deviation
-        return line.to_frame("prediction").assign(
-            lower=line.array - margin, upper=line.array + margin
-        )
+        margin = self._t_quantile(level) * np.hypot(inference.fitted_stderr(X), own_noise)
+        return pd.DataFrame(dict(prediction=line, lower=line - margin, upper=line + margin), index)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The fit as text, which shows as a table in a notebook."""

@@ -14,6 +14,7 @@ from jaxreg.tables.results.inference import INTERCEPT, Inference
 def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
     design = matrix.design
     tally, features = design.tally, design.features
+    yield from design.table.notes
     if tally.n_missing:
         counts = dict(tally.missing_in.most_common())
         by_column = counted(counts) if len(counts) > 1 else f"in {listed(list(counts))}"
@@ -21,7 +22,7 @@ def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
     if tally.n_zero_weight:
         yield f"Rows dropped for a weight of 0: {tally.n_zero_weight:,}."
     if totals := design.dropped_totals:
-        first = design.table.locate(totals[0].name)
+        first = design.table.locate(next(iter(totals.values())))
         yield f"Rows dropped as totals: {len(totals):,}, from {first}."
     for name, why in design.left_out.items():
         yield f"Left out {name!r}: {why}."
@@ -30,10 +31,10 @@ def notes_on_the_table(matrix: Matrix) -> Iterator[str]:
     if bases := [f"{feature.name}[{feature.levels[0]}]" for feature in with_base]:
         yield f"Base levels: {listed(bases)}."
 
-    readings = {column.name: column.reading for column in (design.target, *features)}
-    for name, reading in readings.items():
-        if reading.unit:
-            yield f"Took {reading.unit!r} off the numbers of {name!r}."
+    columns = design.columns
+    for name, unit in {c.name: c.reading.unit for c in columns if c.reading.unit}.items():
+        yield f"Took {unit!r} off the numbers of {name!r}."
+    readings = {c.name: c.reading for c in columns if not (c.is_own and c.reading.kind == "date")}
     if dates := [name for name, reading in readings.items() if reading.kind == "date"]:
         yield f"Counted in days since 1970: {listed(dates)}."
     if times := [name for name, reading in readings.items() if reading.kind == "time"]:
@@ -66,9 +67,12 @@ def notes_on_the_figures(inference: Inference, f_test: FTest, terms: pd.Index) -
         )
     if inference.exact:
         yield "The fit is exact up to rounding, so it has no tests, AIC or studentised residuals."
-    elif inference.untestable.any():
-        names = list(terms.insert(0, INTERCEPT)[inference.untestable])
-        yield f"No test, as the rows that they rest on are fitted exactly: {listed(names)}."
+    elif inference.cancelled.any():
+        names = list(terms.insert(0, INTERCEPT)[inference.cancelled])
+        cause = (
+            "the clusters are too few" if inference.n_clusters else "their rows are fitted exactly"
+        )
+        yield f"No standard error, as {cause}: {listed(names)}."
     is_explained = np.isnan(inference.variance) or inference.exact or inference.unsettled
     if f_test.why_not and not is_explained:
         yield f"No F test: {f_test.why_not}."

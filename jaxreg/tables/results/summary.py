@@ -8,6 +8,8 @@ import pandas as pd
 
 from jaxreg.tables.names import printable
 
+WIDE_LETTERS = ("display.unicode.east_asian_width", True)  # they take two places in a terminal
+
 
 class Summary(str):
     """Plain text, which a notebook shows as a table."""
@@ -22,7 +24,7 @@ class Summary(str):
         cells = cells.rename(index=printable)
         known = {name: x for name, x in figures.items() if not math.isnan(x)}
         facts = [f"{name}: {_FORMATS.get(name, _number)(x)}" for name, x in known.items()]
-        with pd.option_context("display.max_colwidth", None):
+        with pd.option_context("display.max_colwidth", None, *WIDE_LETTERS):
             parts = [title, cells.to_string(col_space=9), "\n".join(facts), "\n".join(notes)]
             grid = cells.to_html(border=0)
         summary = super().__new__(cls, "\n\n".join(filter(None, parts)))
