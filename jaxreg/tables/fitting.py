@@ -59,9 +59,9 @@ def fit(
 ) -> Model:
     """Regress the column `target` on `features`, by default all other columns that can serve.
 
-    `data` is a pandas, Polars or Arrow table, or the path of a text, xlsx or Parquet file. A
-    `formula`, such as "np.log(y) ~ a * b", stands in for the target and the features. `errors` is
-    "classical" or "HC0" to "HC3", and `cluster` names the groups whose errors may be correlated.
+    `data` is a pandas, Polars or Arrow table, or the path of a text, xlsx, Parquet or Stata
+    file. A `formula`, such as "np.log(y) ~ a * b", stands in for the target and the features.
+    `errors` is "classical" or "HC0" to "HC3". Errors may be correlated within a `cluster`.
     `options` are the solver's own, or say how to read the table: `exclude`, `missing`, `totals`,
     `categorical`, `header`, `row_names`, `encoding`, `separator`, `decimal`, `date_format`,
     `sheet`, `skip` and `stream`.

@@ -43,6 +43,14 @@ LAYOUTS = {
         total("Bergen", EXACT[10:]),
         TABLE[10:],
     ],
+    "over their groups, and one under all": [
+        total("a", EXACT[:10]),
+        TABLE[:10],
+        total("b", EXACT[10:]),
+        TABLE[10:],
+        total("Kaikki"),
+    ],
+    "under their groups, and one over all": [total("Kaikki"), *with_subtotals("a", "b")],
     "of groups of one": [
         TABLE[:1],
         total("a", EXACT[:1]),

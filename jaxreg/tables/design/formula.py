@@ -46,9 +46,8 @@ class Formula:
         if name := next(filter(None, squared), None):
             raise JaxregError(f"a formula crosses terms, and {name!r} by itself is itself; {POWER}")
         taken_out = [word for word in factors if not any(factors[word] in term for term in terms)]
-        if taken_out and (
-            "." not in words or taken_out[0] in " ".join(words).split("~")[0].split()
-        ):
+        on_the_left = " ".join(words).split("~")[0].split()
+        if taken_out and ("." not in words or taken_out[0] in on_the_left):
             raise JaxregError(
                 f"in a formula, - takes a term out, and {factors[taken_out[0]]!r} is not in; for a "
                 "difference, write I(a - b)"
@@ -71,12 +70,11 @@ class Formula:
         from formulaic import SimpleFormula
 
         with explaining(self.text):
-            parsed = Parsed.from_spec(
-                text, context={"__formulaic_variables_available__": available}
-            )
-        sides = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
+            context = {"__formulaic_variables_available__": available}
+            parsed = Parsed.from_spec(text, context=context)
+        sides: list[Any] = [getattr(parsed, side, None) for side in ("lhs", "rhs")]
         is_simple = all(isinstance(side, SimpleFormula) for side in sides)
-        if not is_simple or [len(term.factors) for term in sides[0]] != [1]:  # type: ignore[union-attr]
+        if not is_simple or [len(term.factors) for term in sides[0]] != [1]:
             raise JaxregError(
                 f"the formula {self.text!r} must have one target, then ~ and its terms: "
                 '"y ~ a + b". Arithmetic goes inside I()'

@@ -125,7 +125,8 @@ def _design(data: Any, formula: Formula, roles: Roles, form: Format) -> tuple[De
     plain = {c.position: c for c in [chosen.roles.target, *chosen.features] if c}
     sides = formula.sides([name for name, i in others.items() if i in plain or name in position])
 
-    columns, factors = {}, []
+    columns: dict[Any, Column] = {}
+    factors = []
     for text, is_code in _factors(sides).items():
         if code := Code(text) if is_code else None:
             known = [name for name in code.names if name in position]

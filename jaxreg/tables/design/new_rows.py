@@ -51,8 +51,8 @@ class NewRows:
         if isinstance(missing, Mapping):  # the other columns need not be there
             missing = {k: v for k, v in missing.items() if loosely(k) in map(loosely, names)}
         has_header = self.form.header is not False
-        anew: dict[str, Any] = dict(separator=None, sheet=None, skip=None, header=has_header)
-        return replace(self.form, **anew | {"missing": missing} | options | {"stream": False})
+        form = replace(self.form, separator=None, sheet=None, skip=None, missing=missing)
+        return replace(form, **{"header": has_header, **options, "stream": False})
 
     def _find(self, table: Table, form: Format) -> list[int]:
         if form.header is not False or table.first_line is None:

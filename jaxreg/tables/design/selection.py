@@ -201,7 +201,7 @@ class Design:
 
     def _levels_in_usable_rows(self) -> dict[int, set[str]]:
         is_text = [f.reading.kind == "text" and not f.is_own for f in self.features]
-        found: dict[int, set[str]] = {i: set() for i in np.flatnonzero(is_text)}
+        found: dict[int, set[str]] = {i: set() for i in np.flatnonzero(is_text).tolist()}
         for part in self.usable() if found else ():
             for i, levels in found.items():
                 levels.update(part.values[i].unique())

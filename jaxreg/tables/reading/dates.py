@@ -19,7 +19,6 @@ MIN_VALID_SHARE = 0.8
 LIKELY_YEARS = (1900, 2100)
 POSSIBLE_YEARS = (1500, 2200)  # enough if the user has given the format
 MONTHS = {*range(1, 13)}
-FIRST_MONTHS = {"1": "01", "2": "04", "3": "07", "4": "10"}  # of the quarters
 DAYS_IN_A_YEAR, MILLISECONDS_A_DAY = 365.2425, 86_400_000
 
 _YEAR = "(?:1[5-9]|2[01])[0-9]{2}"
@@ -49,8 +48,9 @@ def is_numeric(date_format: str) -> bool:
 def parse_dates(text: pd.Series, date_format: str) -> pd.Series:
     """Days since 1970, with NaN for each cell that does not fit."""
     if date_format.endswith("%q"):  # a year and a quarter, which pandas has no code for
-        year, quarter = (part for _, part in text.str.extract(r"^(\d{4})\D*0?([1-4])$").items())
-        text, date_format = (year + quarter.replace(FIRST_MONTHS)).fillna("").astype(str), "%Y%m"
+        found = [re.fullmatch(r"(\d{4})\D*0?([1-4])", cell) for cell in text]
+        months = [f"{each[1]}{3 * int(each[2]) - 2:02}" if each else "" for each in found]
+        text, date_format = pd.Series(months, text.index, str), "%Y%m"
     elif date_format == "%m.%Y":  # as a number, it may have lost its last zeros
         text = text.str.replace(r"[.]\d+$", lambda year: year[0].ljust(5, "0"), regex=True)
     elif date_format == "%Y.%m" and text.str.contains("[.]0").any():  # and so may October

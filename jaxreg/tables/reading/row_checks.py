@@ -69,7 +69,8 @@ class RowChecks:
 
     def _check_lengths(self) -> None:
         """By a pass of its own, which knows the lines."""
-        long, short = {}, {}
+        long: dict[int, str] = {}
+        short: dict[int, int] = {}
         with self.source.open_text(self.form) as (lines, _):
             for line, row in split(lines, self.layout.separator):
                 is_data = line >= self.layout.first_line and any(row)

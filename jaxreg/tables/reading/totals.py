@@ -1,7 +1,6 @@
 """Find rows of totals by their arithmetic. They would otherwise be fitted as huge outliers."""
 
 import warnings
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -57,7 +56,7 @@ class Totals:
 def _condensed(numbers: pd.DataFrame) -> pd.DataFrame:
     """The largest and the last rows, after equal stand-ins for the others that have their sum."""
     largest = [np.nan_to_num(abs(column.to_numpy())).argmax() for _, column in numbers.items()]
-    kept = pd.concat([numbers.iloc[np.unique(largest)], numbers[-FOOT:]]).query("index >= 0")
+    kept = pd.concat([numbers.iloc[largest], numbers[-FOOT:]]).query("index >= 0")
     kept = kept[~kept.index.duplicated()].sort_index()
     stand_in = (numbers.sum() - kept.sum()) / MIN_ROWS
     return pd.concat([pd.DataFrame([stand_in] * MIN_ROWS, range(-MIN_ROWS, 0)), kept])
@@ -65,16 +64,18 @@ def _condensed(numbers: pd.DataFrame) -> pd.DataFrame:
 
 def _search(values: np.ndarray, text: pd.DataFrame, trusts_labels: bool) -> np.ndarray:
     """Each rule sees the rows that those before it have left."""
-    is_total = np.zeros(len(values), bool)
-    for direction in (1, -1):  # totals under their parts, and then over them
-        rest = np.flatnonzero(~is_total)[::direction]
-        is_total[rest[_after_their_blocks(values[rest], has_names=bool(text.shape[1]))]] = True
+    is_total, min_rows = np.zeros(len(values), bool), MIN_NAMED_ROWS if text.size else MIN_ROWS
     labelled = _labelled_at_an_end(text) if trusts_labels else []
-    rest = np.delete(np.arange(len(values)), [*np.flatnonzero(is_total), *labelled])
+    rest = np.delete(np.arange(len(values)), labelled)
+    # Subtotals stand under their parts or over them, and perhaps after a grand total.
+    for rows in (rest, rest[::-1], rest[1:], rest[-2::-1]):
+        if found := _after_their_blocks(values[rows], min_rows):
+            is_total[rows[found]] = True
+            break
+    rest = rest[~is_total[rest]]
     is_total[rest[_beside_all_others(values[rest], text.iloc[rest])]] = True
     is_total &= not np.isin(values[is_total], range(10)).all()  # single digits add up by chance
     is_total[labelled] = True
-
     if is_total[-FOOT:].any():
         is_total[_statistics_beside(values, is_total)] = True
     return is_total
@@ -82,24 +83,23 @@ def _search(values: np.ndarray, text: pd.DataFrame, trusts_labels: bool) -> np.n
 
 def _adds_up(total: np.ndarray, parts: np.ndarray) -> bool:
     """Whether some columns are sums of the `parts`, and if only one is, the others are averages."""
-    size, error = abs(total), abs(total - np.nansum(parts, axis=0))
-    if not (error < ROUNDING * size).any():
+    error = abs(np.nansum(parts, axis=0) / total - 1)
+    if not (error < ROUNDING).any():
         return False
-    largest, close = np.nanmax(abs(parts), axis=0), CLOSE if len(parts) < MIN_ROWS else EXACT
-    is_sum = (error <= np.where(largest < LARGEST_PART * size, ROUNDING, close) * size) & (
-        largest < size
-    )
+    largest = np.nanmax(abs(parts), axis=0) / abs(total)
+    is_close = error < (CLOSE if len(parts) < MIN_ROWS else EXACT)
+    is_sum = ((error < ROUNDING) & (largest < LARGEST_PART)) | (is_close & (largest < 1))
     is_off = abs(total - np.nanmean(parts, axis=0)) > NEAR_THE_MEAN * np.nanstd(parts, axis=0)
     counts_rows = (np.diff(np.vstack([parts, total]), axis=0) == 1).all(0)
-    is_unexplained = is_off & ~is_sum & ~counts_rows
-    return bool(is_sum.sum() >= 2 or (is_sum.any() and not is_unexplained.any()))
+    return bool(is_sum.sum() >= 2 or (is_sum.any() and (is_sum | counts_rows | ~is_off).all()))
 
 
-def _after_their_blocks(values: np.ndarray, has_names: bool) -> list[int]:
+def _after_their_blocks(values: np.ndarray, min_rows: int) -> list[int]:
     """The rows that end one block after another from the first row on, if those fill the table."""
     found: list[int] = []
     tier: list[int] = []  # the totals that are not yet part of a higher one
-    start, sizes = 0, []
+    sizes: list[int] = []
+    start = 0
     while start < len(values) and sizes[-FOOT:] != [1] * FOOT:  # or the rows just repeat
         may_be_higher = len(tier) > 1 and (abs(values[start]) > abs(values[tier[-1]])).any()
         tries = [*range(2, min(len(tier), MIN_ROWS)), len(tier)] if may_be_higher else []
@@ -114,9 +114,7 @@ def _after_their_blocks(values: np.ndarray, has_names: bool) -> list[int]:
         tier.append(end)
         start = end + 1
     is_no_chance = sum(size > 1 for size in sizes) > 1 and len(values) > MIN_ROWS
-    if 2 * start < len(values) or not (
-        is_no_chance or max(sizes) >= (MIN_NAMED_ROWS if has_names else MIN_ROWS)
-    ):
+    if 2 * start <= len(values) or not (is_no_chance or max(sizes) >= min_rows):
         return []
     if len(sizes) > 1 and len(values) - start > max(FOOT, *sizes):
         raise JaxregError(
@@ -137,17 +135,18 @@ def _size_of_block(values: np.ndarray) -> int:
     return int(len(values) > 1 and not (abs(values[1] - values[0]) > 0).any())  # a block of one
 
 
-def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> Sequence[int]:
+def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> list[int]:
     """A column's largest row, or all rows with one label, if they add up to the rest."""
     halves = np.nansum(values, axis=0) / 2
     for row in {*np.nan_to_num(abs(values)).argmax(0)}:
-        others = (
-            np.delete(values, row, axis=0) if (2 * abs(values[row]) > abs(halves)).any() else []
-        )
+        if not (2 * abs(values[row]) > abs(halves)).any():
+            continue
         # In the foot it may stand under other statistics, which are no parts of it.
-        ends = range(len(others), max(len(others) - FOOT, 0), -1)[
-            : FOOT if row >= len(values) - FOOT else 1
-        ]
+        others, left_off = (
+            np.delete(values, row, 0),
+            range(FOOT if row + FOOT >= len(values) else 1),
+        )
+        ends = [len(others) - count for count in left_off]
         if any(end >= MIN_ROWS and _adds_up(values[row], others[:end]) for end in ends):
             return [row]
     for _, labels in text.items():
@@ -175,10 +174,8 @@ def _statistics_beside(values: np.ndarray, is_total: np.ndarray) -> list[int]:
     top = foot[is_total[foot]][0]
     for first in [*range(max(top - FOOT, MIN_NAMED_ROWS), top - 1), top]:
         body = np.where(is_total[:, None], np.nan, values)[: max(first, 1)]
-        spread, (low, median, high) = (
-            np.nanstd(body, 0, ddof=1),
-            np.nanquantile(body, [0, 0.5, 1], 0),
-        )
+        low, median, high = np.nanquantile(body, [0, 0.5, 1], 0)
+        spread = np.nanstd(body, 0, ddof=1)
         centres = [np.nanmean(body, 0), median, low, high, np.isfinite(body).sum(0)]
         gaps = abs(values[first:, None] - np.array([*centres, spread, spread**2, high - low]))
         is_statistic = (~(gaps > NEAR_A_STATISTIC * spread).any(2)).any(1)

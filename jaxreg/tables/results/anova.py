@@ -15,7 +15,8 @@ def anova(*models: Model) -> pd.DataFrame:
 
     A row has `df_resid`, `rss`, the falls in them (`df_diff`, `ss_diff`), `F` and `p`. The noise is
     estimated from the largest model, and if its errors are robust or clustered the tests are Wald
-    tests. `.attrs["notes"]` says why any is NaN.
+    tests with its covariance, where R's `waldtest` takes each pair's own. `.attrs["notes"]` says
+    why any is NaN.
 
     >>> from jaxreg import fit
     >>> table = pd.DataFrame({"a": [0, 1, 2, 3], "b": [0, 1, 1, 0], "y": [0, 3, 5, 3]})
