@@ -12,6 +12,14 @@ class MissingExtraError(JaxregError, ImportError):
     """An optional dependency is not installed."""
 
 
+class WrongAnswerError(AssertionError):
+    """What `course.mark` raises for a function that is not right yet."""
+
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows the message alone, with none of the marker's code."""
+        return [f"Not yet. {self}"]
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

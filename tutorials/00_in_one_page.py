@@ -66,7 +66,8 @@ for _ in range(40):
 # %% [markdown]
 # ## Stochastic gradient descent
 #
-# SGD takes each step on the loss of just one row. That is rough, but $n$ times as cheap.
+# SGD takes each step on the loss of just one row. That is rough, but $n$ times as cheap. One row's
+# gradient is smaller, so the step size can be larger.
 
 # %%
 stochastic = [start]
@@ -94,7 +95,7 @@ best = closed_form(x, y)
 # ## optax
 #
 # The library optax has the update rules of deep learning, such as Adam. The loop and the gradient
-# are still ours.
+# are still ours. `b1` is the share of its momentum that Adam keeps at each step.
 
 # %%
 optimizer, adam = optax.adam(learning_rate=0.1, b1=0.7), [start]

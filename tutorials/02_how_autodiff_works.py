@@ -37,6 +37,7 @@ feature, target = "R&D Spend", "Profit"
 # from it. On each arrow goes a *local derivative*: how fast the later number changes with the
 # earlier one. For instance $L = r^2$ changes $2r = 4$ times as fast as $r$ does. The chain rule
 # says to multiply the local derivatives along a path, and the two pictures do so from the two ends.
+# A dot over a number means how fast it moves, and a bar how fast $L$ changes with it.
 
 # %%
 nodes = {  # each one's place in the drawing, its formula and its value

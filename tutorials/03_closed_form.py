@@ -46,7 +46,7 @@ ax = plot.contours(x, y, ax=figure.add_subplot(122))
 #
 # For any data, put a column of ones beside $x$ to make the *design matrix* $A$, and write
 # $\theta = (b, w)$. The residuals are then $r = y - A\theta$, and the two sums are the products of
-# $r$ with the two columns:
+# $r$ with the two columns. With $\lVert r\rVert$ for the length of $r$,
 #
 # $$\mathrm{RSS} = \lVert r\rVert^2, \qquad \nabla\,\mathrm{RSS} = -2A^\top r .$$
 #
@@ -149,6 +149,7 @@ def log_likelihood(theta, sigma):
 
 
 sigma = np.sqrt(best.rss / len(y))
+# `argnums` says in which arguments to differentiate: here in both.
 likelihood_gradient = np.hstack(jax.grad(log_likelihood, argnums=(0, 1))(theta, sigma))
 print(likelihood_gradient)
 
@@ -160,12 +161,13 @@ print(likelihood_gradient)
 #
 # The equations $3b + 3w = 8$ and $3b + 5w = 11$ were tied together because the columns $(1, 1, 1)$
 # and $(0, 1, 2)$ overlap. Take the first from the second, and $(-1, 0, 1)$ is left, at right angles
-# to the first. Then the share of each column in $y = (1, 3, 4)$ can be found alone: for the new one
-# it is $(-1 + 0 + 4)/2 = 1.5$, our slope.
+# to the first. Then the *share* of each column $q$ in $y = (1, 3, 4)$ can be found alone, as
+# $q \cdot y / q \cdot q$. For the new one it is $(-1 + 0 + 4)/2 = 1.5$, our slope.
 #
 # The method of *Gram and Schmidt* does this for any columns. Scale the first to length 1, subtract
 # its share from all the later ones, and repeat. That writes $A = QR$, where $Q$ has the new columns
-# and the triangle $R$ has the shares. Since $Q^\top Q = I$, the normal equations become
+# and the triangle $R$ has the shares. The entries of $Q^\top Q$ are the dot products of those
+# columns, so it is the identity, and the normal equations become
 #
 # $$R\,\theta = Q^\top y,$$
 #
@@ -257,8 +259,9 @@ _ = axes[0].legend()
 #    correction.
 #
 # In float32, JAX's default, even one feature can be too much without the first. `jnp.linalg.lstsq`
-# takes any stretch under $n\varepsilon$ times the largest for noise. So with the feature in small
-# enough units, such as cents, we predict that it drops the intercept.
+# takes any stretch under $n\varepsilon$ times the largest for noise, where $\varepsilon$ is now
+# float32's $10^{-7}$. So with the feature in small enough units, such as cents, we predict that it
+# drops the intercept.
 
 # %%
 feature_in_small_units, observed = raw_x.to_numpy(), raw_y.to_numpy()

@@ -133,9 +133,9 @@ plot.animate(x, y, calm, frames=16)
 # %% [markdown]
 # ## What one step does to the error
 #
-# Let $e = \theta - \theta^*$ be the error. Lesson 3 found that the RSS is $\lVert Ae\rVert^2$ above
-# its minimum, so its gradient is $He$, where $H = 2A^\top A$ is the *Hessian*, the matrix of its
-# second derivatives. One step is therefore
+# Let $e = \theta - \theta^*$ be the error. By lesson 3, the residuals are $r = r^* - Ae$, and
+# $A^\top r^* = 0$. So the gradient is $-2A^\top r = 2A^\top Ae = He$, where $H = 2A^\top A$ is the
+# *Hessian*, the matrix of the loss's second derivatives. One step is therefore
 #
 # $$e \leftarrow e - \eta H e .$$
 #

@@ -216,8 +216,9 @@ _ = right.legend(loc="upper left", ncols=3)
 # $$\sqrt\beta = \frac{\sqrt\kappa - 1}{\sqrt\kappa + 1} \approx 1 - \frac{2}{\sqrt\kappa}, \qquad
 #   \eta = \frac{(1 + \sqrt\beta)^2}{\lambda_{\max}} .$$
 #
-# Plain descent at its best shrinks by $1 - 2/\kappa$. So we predict up to $\sqrt\kappa$ times fewer
-# steps. To make the race fair, plain descent gets the best step that a search can find.
+# Plain descent, with a step near its limit of $2/\lambda_{\max}$, shrinks the flat part by
+# $1 - 2/\kappa$. So we predict up to $\sqrt\kappa$ times fewer steps. To make the race fair, plain
+# descent gets the best step that a search can find.
 
 # %%
 root = np.sqrt(valley.condition_number)

@@ -69,7 +69,8 @@ def descend(rows, step_size, start=(0.0, 0.0)):
 # $\tau = 50/(0.5 \times 0.543) = 184$, and we run for a few times that.
 #
 # We shuffle the rows once, and go round them. The library does the same if we hand it the shuffled
-# rows and ask for them `"in_order"`.
+# rows and ask for them `"in_order"`. Its later runs draw their own rows, from a *key*, which is
+# JAX's seed.
 
 
 # %%
@@ -150,7 +151,8 @@ print(f"least squares            slope {best.coef[0]:.3f}")
 # %% [markdown]
 # The gradients form a band that never sinks to the threshold. Even the best line has residuals, so
 # single rows keep pulling. The run stops when one point *happens* to lie on the current line, which
-# says nothing about the others. Here it is over 300 shuffles.
+# says nothing about the others. Even a run that never stops is off, since one fixed order pulls the
+# average the same way in every pass. Here it is over 300 shuffles.
 
 # %%
 slopes = {}
@@ -240,7 +242,8 @@ for ax, (name, (theta, losses)) in zip(axes, stopped.items()):
 #
 # We test it on standardised columns, where no valley keeps us waiting. `jax.vmap` turns a function
 # of one thing into a function of many: here it gives every row's gradient, and then 500 runs side
-# by side.
+# by side. Its `in_axes` says, for each argument, along which axis the many lie, or `None` if all
+# share it.
 
 # %%
 round_x, round_y = ((column - column.mean()) / column.std() for column in (x, y))

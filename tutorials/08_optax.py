@@ -35,7 +35,8 @@ memory = optimizer.init(params)
 for _ in range(100):
     moves, memory = optimizer.update(jax.grad(jaxreg.rss)(params, x, y), memory)
     params = optax.apply_updates(params, moves)
-print("after 100 steps:", np.hstack(params), "predicted:", np.hstack(problem.iterate(100)))
+predicted = np.hstack(problem.iterate(100, step_size))
+print("after 100 steps:", np.hstack(params), "predicted:", predicted)
 
 # %% [markdown]
 # Despite its name, `optax.sgd` has nothing random in it: it steps against whatever gradient it is
@@ -66,10 +67,11 @@ print("after 100 steps:", np.hstack(params), "predicted:", np.hstack(problem.ite
 
 
 # %%
-@jax.jit
-@jax.grad
-def gradient_of_loss(theta, x, y, loss_factor):
+def scaled_loss(theta, x, y, loss_factor):
     return loss_factor * jaxreg.rss(Params(theta[0], theta[1:]), x, y)
+
+
+gradient_of_loss = jax.jit(jax.grad(scaled_loss))
 
 
 def adam(x, y, learning_rate, steps, loss_factor=1.0, beta1=0.9, beta2=0.999, epsilon=1e-8):
@@ -96,10 +98,10 @@ print("learning rate:", learning_rate, " first step:", mine[1])
 # one that wavers. So multiplying the *loss* by 1,000 changes nothing, where it would make gradient
 # descent explode.
 #
-# But it also means that every parameter moves by about $\eta$ a step at most, however far it has to
-# go. In raw dollars the slope has to reach 0.85 and the intercept 49,000. We predict that at a
-# learning rate which suits the slope, the intercept needs hundreds of thousands of steps. Adam does
-# not replace scaling the data.
+# But it also means that every parameter moves by about $\eta$ a step at most, unless its gradient
+# suddenly grows, however far it has to go. In raw dollars the slope has to reach 0.85 and the
+# intercept 49,000. We predict that at a learning rate which suits the slope, the intercept needs
+# hundreds of thousands of steps. Adam does not replace scaling the data.
 
 # %%
 louder = adam(x, y, learning_rate, steps=50, loss_factor=1000)
@@ -118,8 +120,9 @@ print(f"at full speed it would take {abs(clean.intercept) / raw_rate:,.0f} steps
 # Our valley is the other test. **Momentum** we can predict exactly. **Adam** rescales only along
 # the axes, so it helps as far as the valley lies along one. **L-BFGS** learns the curvature as it
 # goes: a move $\Delta\theta$ changes the gradient by $\Delta g = H\,\Delta\theta$, so each step
-# reveals one Hessian-vector product for free. From the last few it estimates Newton's step, and
-# searches along that. With two parameters it should need only a handful.
+# reveals, for free, what the Hessian does to one vector. From the last few it estimates $-H^{-1}g$,
+# the move that would reach the bottom at once (lesson 6), and searches along that. With two
+# parameters it should need only a handful.
 #
 # `optax_descent` runs any of them in the library's loop.
 
@@ -156,9 +159,10 @@ ax = plot.convergence(runs, ax=right)
 # $$\ell(r) = \begin{cases} r^2 & |r| \le \delta, \\
 #   2\delta|r| - \delta^2 & |r| > \delta. \end{cases}$$
 #
-# Any function with the signature of `rss` will do. It sees residuals in the data's own units, and
-# we set $\delta$ to their typical size. Then we spoil the rightmost few targets by $15\delta$. They
-# will pull on Huber's line as if they were only $\delta$ off.
+# Any function with the signature of `rss` will do. `jnp.where(test, a, b)` is an `if` for each
+# entry, which JAX can trace. It sees residuals in the data's own units, and we set $\delta$ to
+# their typical size. Then we spoil the rightmost few targets by $15\delta$. They will pull on
+# Huber's line as if they were only $\delta$ off.
 
 # %%
 delta = np.sqrt(clean.rss / len(x))
@@ -182,7 +186,11 @@ moved = {name: abs(fit.coef[0] - clean.coef[0]) for name, fit in fits.items()}
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4), width_ratios=(2, 3), layout="constrained")
 residuals = delta * np.linspace(-3, 3, 200)
 for loss, name, colour in ((jaxreg.rss, "RSS", "C2"), (huber, "Huber", "C1")):
-    pull = jax.grad(loss, argnums=2)(Params(0.0, jnp.zeros(1)), 0 * residuals, residuals)
+
+    def of_one_row(residual, loss=loss):
+        return loss(Params(0.0, jnp.zeros(1)), jnp.zeros(1), jnp.array([residual]))
+
+    pull = jax.vmap(jax.grad(of_one_row))(residuals)
     left.plot(residuals / delta, pull / delta, color=colour, label=name)
 left.set(xlabel=r"residual / $\delta$", ylabel=r"pull on the line / $\delta$")
 left.legend()
@@ -225,6 +233,7 @@ _ = ax.set(xlabel=feature, ylabel=target)
 robust = jaxreg.gradient_descent(raw_x, spoilt, loss=Partial(jaxreg.huber, delta=delta))
 
 assert np.allclose(np.hstack(params), np.column_stack(runs["plain"].history.params)[100])
+assert np.allclose(np.hstack(params), predicted)
 assert np.allclose(mine, np.column_stack(runs["Adam"].history.params)[: len(mine)])
 assert np.allclose(abs(mine[1]), learning_rate)
 assert np.allclose(louder, mine, atol=1e-6)

@@ -5,8 +5,9 @@
 #
 # A line through two points has an RSS of zero, and so has a parabola through three. That says
 # nothing about a fourth point. A fit is for predicting rows that we have not seen. So hide some:
-# fit on the *training* rows, and measure the mean squared error on the *test* rows. The table is
-# that of lesson 6.
+# fit on the *training* rows, and measure the mean squared error on the *test* rows. The table has
+# ten measurements of 442 diabetes patients, and how far the disease had progressed a year later
+# (Efron, Hastie, Johnstone and Tibshirani, 2004).
 
 # %%
 import matplotlib.pyplot as plt
@@ -26,8 +27,8 @@ feature, target = "bmi", "target"
 # %% [markdown]
 # To have as many columns as we like, we follow the real ones with *random features*: each is a
 # random mixture of the real ones, with its negative values set to zero. The model is still linear
-# in its parameters, so all of our solvers apply. It is also a neural network with one hidden layer,
-# of which we train only the output.
+# in its parameters, so all of our solvers apply. (Lesson 12 fits the mixtures too, which makes it a
+# neural network.)
 #
 # We standardise by the means and deviations of the training rows alone. Whatever is computed from
 # the test rows, even a mean, would leak into the fit and flatter it.
@@ -62,11 +63,11 @@ def errors(params, X, y):
 # error is 0. A new value then misses by its own noise and by the old one's, and so has twice the
 # noise's variance as its mean squared error.
 #
-# In general, suppose that $y$ is a true linear function plus noise of variance $\sigma^2$. By
-# lesson 3, the fit projects $y$, with its noise, on a space of $p$ dimensions, one for each
-# parameter. The noise has $n$ dimensions, so $p$ of them end up in the fit and $n - p$ in the
-# residuals. New noise at the same rows meets a fit that is off by the $p$ that it swallowed. So on
-# average
+# In general, suppose that $y$ is a true linear function plus noise of variance $\sigma^2$. The
+# noise has $n$ dimensions, and adds $\sigma^2$ to its squared length for each. By lesson 3, the fit
+# projects it on a space of $p$ dimensions, one for each parameter. So $p\sigma^2$ ends up in the
+# fit, and the RSS is the other $(n - p)\sigma^2$. New values at the same rows miss by their own
+# noise, $n\sigma^2$, and by the $p\sigma^2$ in the fit. Dividing by $n$, on average
 #
 # $$\text{training error} = \sigma^2\Bigl(1 - \frac pn\Bigr), \qquad
 #   \text{test error} = \sigma^2\Bigl(1 + \frac pn\Bigr).$$

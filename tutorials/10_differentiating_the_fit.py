@@ -90,7 +90,7 @@ _ = ax.set_title(f"Each row's effect on the coefficient of {feature}")
 #
 # $$JJ^\top = (A^\top A)^{-1}\Bigl(\sum_i r_i^2\, a_i a_i^\top\Bigr)(A^\top A)^{-1},$$
 #
-# which statisticians know as the robust "sandwich" covariance, HC0.
+# whose diagonal has those squares. Statisticians know it as the robust "sandwich" estimate, HC0.
 #
 # The *bootstrap* gets there by brute force. It imitates a new sample by drawing $n$ of our rows
 # with replacement, refits, and repeats. Such a sample is just a vector of whole-number weights, so
@@ -136,7 +136,7 @@ log_ridges, gap = np.linspace(-7, 7, 1401, retstep=True)
 errors = np.asarray(jax.vmap(held_out_error)(log_ridges))
 step_size = gap**2 / abs(np.diff(errors, 2)).max()
 
-error_and_slope = jax.jit(jax.value_and_grad(held_out_error))
+error_and_slope = jax.jit(jax.value_and_grad(held_out_error))  # both, from one pass
 log_ridge, path = jnp.log(10.0 * training), []
 for _ in range(100):
     error, slope = error_and_slope(log_ridge)

@@ -108,7 +108,8 @@ def gradient_descent(A, y, steps):
 def sgd(A, y, steps):
     def step(k, state):
         theta, total = state
-        rows = jax.random.randint(jax.random.fold_in(key, k), BATCH_SIZE, 0, len(y))
+        new_key = jax.random.fold_in(key, k)  # other random numbers for each step
+        rows = jax.random.randint(new_key, BATCH_SIZE, 0, len(y))
         theta = theta - 0.1 * jax.grad(loss)(theta, A[rows], y[rows])
         return theta, total + jnp.where(k >= steps // 2, theta, 0)
 
@@ -124,8 +125,9 @@ def steps_to_finish(descend, A, y):
 
 
 # %% [markdown]
-# By the table, more rows should cost gradient descent no more passes. SGD should need about
-# $11/0.0001$ rows in its average, so 220,000 in all, whether that is 200 passes or a fifth of one.
+# By the table, more rows should cost gradient descent no more passes. With 11 parameters, the
+# intercept among them, SGD should need $11/0.0001 = 110{,}000$ rows in its average. That is the
+# second half of its run, so it draws 220,000 in all, whether that is 200 passes or a fifth of one.
 
 # %%
 BATCH_SIZE, sizes = 64, (1_000, 30_000, 1_000_000)
@@ -205,8 +207,8 @@ print(f"{per_row * 1e9:.0f} ns a row with making them, so a billion take {per_ro
 # accuracy.
 #
 # These arrays are made by JAX, in float32, on its default device. That is a GPU if you have one,
-# and the race is then four times as long on each side. Computation follows the data, so the fits
-# run there too.
+# and the race then has four times the rows and the columns. Computation follows the data, so the
+# fits run there too.
 
 # %%
 device = jnp.zeros(()).device

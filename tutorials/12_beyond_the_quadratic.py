@@ -79,14 +79,16 @@ def largest_curvatures(loss, path):
 #
 # ## Logistic regression
 #
-# Let us predict a yes or a no: is a patient's disease worse than the average, given their body mass
-# index? We turn the line's value $z = b + wx$ into a probability of yes,
+# The table has ten measurements of 442 diabetes patients, and how far the disease had progressed a
+# year later (Efron, Hastie, Johnstone and Tibshirani, 2004). Let us predict a yes or a no: is a
+# patient's disease worse than the average, given their body mass index? We turn the line's value
+# $z = b + wx$ into a probability of yes,
 #
 # $$p = \frac{1}{1 + e^{-z}} ,$$
 #
 # so that $z = 0$ gives 0.5, and $z = 2$ gives 0.88. As in lesson 3, a row's loss is minus the
 # logarithm of the probability that we gave to what happened. At $z = 2$, a yes costs
-# $-\log 0.88 = 0.13$, and a no costs $-\log 0.12 = 2.13$. With $y = 1$ for yes and 0 for no, both
+# $-\log 0.88 = 0.13$, and a no costs $-\log 0.119 = 2.13$. With $y = 1$ for yes and 0 for no, both
 # cases are $\log(1 + e^z) - yz$.
 #
 # We take the mean over the rows. We also add a small ridge, since with none the best slope is
@@ -155,9 +157,9 @@ ax.set(xlabel="step", ylabel="distance from the minimum")
 _ = ax.legend()
 
 # %% [markdown]
-# The limit is as sharp as ever. But over it, nothing explodes. Far from the minimum this loss is
-# nearly straight, so its gradient stops growing, and the run bounces from side to side for ever. A
-# loss that stays finite is no sign that the step size is right.
+# The limit is as sharp as ever. But over it, these runs do not explode. Far from the minimum only
+# the ridge still curves, so any step under its limit of $2/0.01 = 200$ just bounces from side to
+# side for ever. A loss that stays finite is no sign that the step size is right.
 #
 # ### The noise floor survives too
 #
@@ -195,8 +197,8 @@ ax.set(xlabel="step size", ylabel="loss above its minimum")
 _ = ax.legend()
 
 # %% [markdown]
-# The formula holds for short steps. Long ones carry the iterate out of the neighbourhood in which
-# the loss is a quadratic.
+# The formula holds for short steps. For long ones it is too low, as it was in lesson 7, because of
+# the terms that we dropped there.
 #
 # ## A network with one hidden layer
 #
@@ -266,9 +268,9 @@ _ = axes[2].set(xlabel="step", ylabel=r"largest curvature; dashes are $2/\eta$",
 #
 # | Prediction | RSS | Logistic regression | The network |
 # | --- | --- | --- | --- |
-# | A step under 2 over the curvature goes downhill | Yes | Yes | Yes, but the curvature climbs |
+# | Under 2 over the largest curvature *along it*, a step goes downhill | Yes | Yes | Yes |
 # | Over that limit, the run cannot settle | Yes | Yes | Yes, until it finds a flatter place |
-# | Over that limit, it explodes | Yes | No: it bounces | Not when it gets there slowly |
+# | Over that limit, it explodes | Yes | Only far over it | Not when it gets there slowly |
 # | SGD's floor is in proportion to the step | For short steps | For short steps | Not tried |
 #
 # ## Exercises
@@ -294,6 +296,23 @@ _ = axes[2].set(xlabel="step", ylabel=r"largest curvature; dashes are $2/\eta$",
 #
 # ```python
 # assert np.linalg.eigvalsh(jax.hessian(network_loss)(start))[0] < 0
+# ```
+#
+# </details>
+#
+# **3.** At $\theta = (4, 0)$ the logistic loss is nearly flat. Is a step of 1 over the curvature
+# there safe?
+#
+# <details><summary>Solution</summary>
+#
+# No. The lemma needs a bound on the curvature all along the step, and this one crosses the steep
+# middle.
+#
+# ```python
+# far = np.array([4.0, 0.0])
+# long_step = 1 / largest_curvatures(logistic_loss, far[None])[0]
+# print(logistic_loss(far), logistic_loss(far - long_step * jax.grad(logistic_loss)(far)))
+# assert long_step > 2 / C
 # ```
 #
 # </details>

@@ -4,6 +4,7 @@ A function has four cases, which differ in every argument, so that none can be h
 settings that expose a slip are fixed, and the data are random.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,10 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.random import Generator
 
+from jaxreg.errors import WrongAnswerError
 from jaxreg.loss import Params
 
 Cases = Iterator[tuple[Any, ...]]
 
+MAX_CALLS = 1000  # of one case's loss, which a right answer calls a tenth as often
 SHAPES = [(12, 3), (12, 3), (11, 2), (11, 2)]  # rows and parameters; each new one must be compiled
 
 
@@ -27,9 +30,11 @@ def _bumpy_loss(A: jax.Array, y: jax.Array, theta: jax.Array, rows: jax.Array) -
 
 
 def _loss_of(A: np.ndarray, y: np.ndarray) -> Callable[..., jax.Array]:
-    all_rows = range(len(y))
+    all_rows, calls = range(len(y)), itertools.count()
 
     def loss(theta: Any, rows: Any = all_rows) -> jax.Array:
+        if next(calls) > MAX_CALLS:
+            raise WrongAnswerError("has a loop that does not end. Check the direction of its test.")
         return _bumpy_loss(A, y, theta, jnp.asarray(rows, int).ravel())
 
     return loss
@@ -84,7 +89,7 @@ def passes(rng: Generator) -> Cases:
 
 
 def paths(rng: Generator) -> Cases:
-    for shape, burn_in in zip(SHAPES, (3, 5, 0, 20)):
+    for shape, burn_in in zip(SHAPES, (3, 5, 0, 8)):
         yield rng.standard_normal(shape), burn_in
 
 

@@ -20,13 +20,15 @@ from jaxreg.errors import JaxregError, import_extra
 from jaxreg.tables.names import printable
 
 SHARE_OF_A_CELL = 1 / 3  # of the time limit, so that an endless cell leaves time for the others
+SUBMITTED = {".ipynb", ".py", ".zip"}  # what is no notebook gets a row too, so that it is not lost
 COLUMNS = ["file", "assignment", "percent", *TASKS, "remarks"]
-# Nobody sees the output. And a `mark` that failed would keep the rest of its cell from running.
 FIRST_CELL = """
-import os, sys, jaxreg.course
-sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8")
+import os, sys, unittest.mock, jaxreg.course
+sys.stdout = sys.stderr = open(os.devnull, "w", encoding="utf-8")  # nobody reads it
 os.environ["MPLBACKEND"] = "agg"
-jaxreg.course.mark = lambda function: None
+# A line that fails would keep the rest of its cell from running.
+jaxreg.course.mark = sys.modules["google.colab"] = exit = quit = unittest.mock.MagicMock()
+get_ipython().system = lambda command: None  # so `!pip` and `%pip` change nothing here
 """
 MARKING_CELL = """
 from jaxreg.course.trying import record
@@ -38,10 +40,11 @@ def grade_folder(folder: Path, out: Path, seconds: float) -> Iterator[dict[str, 
     """Write a row of `out` for each notebook, and yield it. All are tried on the same cases."""
     for module in ("nbclient", "ipykernel", "optax", "sklearn"):  # or a notebook would install them
         import_extra(module, "tutorials")
-    found = [path.relative_to(folder) for path in sorted(folder.rglob("*.[iI][pP][yY][nN][bB]"))]
-    names = [name for name in found if not any(part.startswith(".") for part in name.parts)]
+    found = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
+    shown = [name for name in found if not any(part.startswith(".") for part in name.parts)]
+    names = [name for name in shown if SUBMITTED & {suffix.lower() for suffix in name.suffixes}]
     if not names:
-        raise JaxregError(f"there is no notebook in {str(folder)!r}, or in a folder inside it")
+        raise JaxregError(f"{str(folder)!r} must be a folder, and there is no notebook in it")
     if out.exists():
         raise JaxregError(f"{str(out)!r} exists already; move it, or name another file with --out")
     seed = secrets.randbits(32)
@@ -72,11 +75,17 @@ def _grade(path: Path, seed: int, seconds: float) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         files = {name: Path(scratch, f"{name}.json") for name in ASSIGNMENTS[number]}
         marking = [MARKING_CELL.format(name=n, seed=seed, file=str(f)) for n, f in files.items()]
-        _run([FIRST_CELL, *code], marking, scratch, seconds)
+        errors = _run([FIRST_CELL, *code], marking, scratch, seconds)
         verdicts = {name: _verdict(name, file, seed) for name, file in files.items()}
 
     shares = {name: verdict.share for name, verdict in verdicts.items()}
     remarks = [f"{name} {v.fault} {v.slip}" for name, v in verdicts.items() if v.fault]
+    if remarks and errors:
+        remarks.append(f"The first cell that failed had {errors[0]:.100}.")
+    if others := defined & set(TASKS) - set(shares):
+        remarks.append(
+            f"Not marked, as they are of another assignment: {', '.join(sorted(others))}."
+        )
     return {
         "assignment": number,
         "percent": round(100 * sum(shares.values()) / len(shares), 1),
@@ -93,8 +102,8 @@ def _verdict(name: str, file: Path, seed: int) -> Verdict:
     return judge(name, [a if isinstance(a, str) else np.array(a, float) for a in saved], seed)
 
 
-def _run(code: Sequence[str], marking: Sequence[str], folder: str, seconds: float) -> None:
-    """Run as much of `code` as fits in `seconds`, whatever fails in it, and then `marking`."""
+def _run(code: Sequence[str], marking: Sequence[str], folder: str, seconds: float) -> list[str]:
+    """Run what fits in `seconds` of `code`, and then `marking`. Return the errors on the way."""
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
     from nbclient import NotebookClient
@@ -122,3 +131,5 @@ def _run(code: Sequence[str], marking: Sequence[str], folder: str, seconds: floa
         for index, cell in enumerate(cells):
             if index >= len(code) or time.monotonic() < deadline:
                 client.execute_cell(cell, index)
+    outputs = [output for cell in cells for output in cell.outputs]
+    return [f"{each.ename}: {each.evalue}" for each in outputs if each.output_type == "error"]

@@ -35,8 +35,8 @@ def source_url(given: str | None) -> str:
         raise JaxregError(
             f"--source must be a URL, or a path that exists, and {given!r} is neither"
         )
-    is_repository = urlsplit(given).path.split("@")[0].endswith(".git")
-    return f"git+{given}" if is_repository and not given.startswith("git+") else given
+    is_archive = urlsplit(given).path.endswith((".whl", ".zip", ".tar.gz"))
+    return given if is_archive or "+" in urlsplit(given).scheme else f"git+{given}"
 
 
 def _origin() -> str:

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg.course.tasks import TASKS, Task, WrongAnswerError
+from jaxreg.course.tasks import TASKS, Task
 from jaxreg.course.trying import IN_PLACE, Answer, answer_of, cases_of, numbers_of
+from jaxreg.errors import WrongAnswerError
 
 RTOL, ATOL = 1e-7, 1e-10
+NEARLY = 1e-4
 PRACTICE_SEED = 0
 SHOWN_ENTRIES = 2  # an argument with more is not printed
 SLIPS_OF_ANY_PATH: dict[str, slice | int] = {
     "The start is missing: it is step 0 of the path.": np.s_[1:],
     "It takes one step too few.": np.s_[:-1],
+    "It returns after one step. Is the `return` inside the loop?": np.s_[:2],
     "It returns only the last iterate, not the whole path.": np.s_[-1],
 }
 
@@ -96,15 +99,37 @@ def _slips_that_explain(name: str, answers: Sequence[Answer], seed: int) -> Iter
     for slip, words in task.slips.items():
         if all(map(_agree, answers, _reference_answers(name, seed, slip))):
             yield words
-    paths = [path for path in answers if not isinstance(path, str) and path.ndim == 2]
-    if not task.is_path:
-        return
+    pairs = [pair for pair in zip(answers, expected) if not isinstance(pair[0], str)]
+    yield from _slips_of_a_path(pairs) if task.is_path else ()
+    yield from _slips_of_any_answer(pairs)
+    if right := sum(map(_agree, answers, expected)):
+        yield f"It is right in {right} of the {len(expected)} cases. What sets this one apart?"
+
+
+def _slips_of_a_path(pairs: list[Any]) -> Iterator[str]:
     for words, part in SLIPS_OF_ANY_PATH.items():
-        if all(_agree(path, right[part]) for path, right in zip(answers, expected)):
+        if all(_agree(path, right[part]) for path, right in pairs):
             yield words
-    if any(len(path) > 2 and (path[1:] == path[-1]).all() for path in paths):
+    paths = [(path, right) for path, right in pairs if path.ndim == 2]
+    if paths and all(_agree(path[:-1], right) for path, right in paths):
+        yield "It takes one step too many."
+    if paths and all(_agree(path[1:], right[:-1]) for path, right in paths):
+        yield "It records each iterate before the update, and so has the start twice."
+    if any(len(path) > 2 and (path[1:] == path[-1]).all() for path, _ in paths):
         yield f"The path holds one array many times. {IN_PLACE}"
-    if any(not path[:1].any() for path in paths):
+    if any(not path[:1].any() for path, _ in paths):
         yield "It starts from zero, and not from the start that it was given."
-    if any(map(_agree, answers, expected)):
-        yield "It is right for some arguments only. Does it use each one that it is given?"
+
+
+def _slips_of_any_answer(pairs: list[Any]) -> Iterator[str]:
+    if not all(np.isfinite(found).all() for found, _ in pairs):
+        yield "Some numbers are not finite. Look for an overflow, or a division by zero."
+    if all(found.shape != right.shape for found, right in pairs):
+        yield "The shape is never right. Check what is summed, and what is recorded when."
+    if any(found.shape != right.shape for found, right in pairs):
+        return
+    found, right = (np.concatenate([np.ravel(each) for each in side]) for side in zip(*pairs))
+    if np.allclose(found, right, rtol=NEARLY, atol=NEARLY):
+        yield "It is very close. Take out any tiny constant that was added, or any rounded one."
+    if _agree(found, (factor := found @ right / (right @ right)) * right):
+        yield f"Every number is {factor:.3g} times the reference's."

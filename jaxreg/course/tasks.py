@@ -8,14 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.course import cases, references
-
-
-class WrongAnswerError(AssertionError):
-    """What `mark` raises for a function that is not right yet."""
-
-    def _render_traceback_(self) -> list[str]:
-        """A notebook shows the message alone, with none of the marker's code."""
-        return [f"Not yet. {self}"]
+from jaxreg.errors import WrongAnswerError
 
 
 def _plainly(function: Callable, *arguments: Any) -> Any:
@@ -28,7 +21,7 @@ def _traced(function: Callable, *arguments: Any) -> Any:
 
 def _traced_and_differentiated(function: Callable, residuals: np.ndarray) -> Any:
     values = jax.jit(function)(residuals)
-    slopes = jax.jit(jax.grad(lambda r: jnp.sum(function(r))))(residuals)
+    slopes = jax.jit(jax.grad(lambda r: jnp.asarray(function(r)).sum()))(residuals)
     if np.isfinite(values).all() and not np.isfinite(slopes).all():
         raise WrongAnswerError(
             "has finite values, but jax.grad of it is not finite. Both branches of a jnp.where "

@@ -13,7 +13,8 @@ import numpy as np
 from jax.interpreters.ad import JVPTracer
 
 from jaxreg.course import references
-from jaxreg.course.tasks import TASKS, Task, WrongAnswerError
+from jaxreg.course.tasks import TASKS, Task
+from jaxreg.errors import WrongAnswerError
 
 Answer: TypeAlias = np.ndarray | str  # the numbers of one case, or why there are none
 
@@ -53,7 +54,7 @@ def record(notebook: dict[str, Any], name: str, seed: int, file: str) -> None:
         try:
             answer = answer_of(TASKS[name], notebook[name], case)
         except Exception as error:  # whatever it is, it costs only this case
-            answer = f"raises {type(error).__name__}." if name in notebook else "is not defined."
+            answer = f"raises {error!r:.100}." if name in notebook else "is not defined."
         answers.append(answer if isinstance(answer, str) else answer.tolist())
     Path(file).write_text(json.dumps(answers), "utf-8")
 

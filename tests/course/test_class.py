@@ -46,6 +46,8 @@ def test_a_source_is_a_url_and_never_a_name_for_pip_to_look_up(tmp_path, monkeyp
     (wheel := tmp_path / "a b.whl").touch()
     assert source_url("a b.whl") == wheel.as_uri()
     assert source_url(SOURCE.removeprefix("git+") + "@v2") == SOURCE + "@v2"
+    assert source_url("https://example.org/a") == "git+https://example.org/a"
+    assert source_url("https://example.org/a.whl") == "https://example.org/a.whl"
     assert "need a URL" in run("lessons", "near", "--source", wheel).stderr
     assert "must be a URL" in run("lessons", "none", "--source", "jaxreg").stderr
 
@@ -85,7 +87,10 @@ def test_each_function_is_marked_on_its_own_whatever_the_notebook_claims(tmp_pat
         "adam": SOLUTIONS["adam"].replace("g**2", "g ** ** 2"),
     }
     submit(tmp_path / "Zoë" / "work.IPYNB", 3, answers, claims)
-    submit(tmp_path / "=1+1.ipynb", 1, SOLUTIONS)
+    in_colab = (
+        f"from google.colab import drive\n!touch {tmp_path}/ran\n{SOLUTIONS['row_loss']}\nexit()"
+    )
+    submit(tmp_path / "=1+1.ipynb", 1, SOLUTIONS | {"row_loss": ""}, in_colab)
     submit(tmp_path / ".ipynb_checkpoints" / "old.ipynb", 1, {})
     rows = graded(tmp_path)
     assert list(rows) == ["./=1+1.ipynb", "./Zoë/work.IPYNB"]
@@ -93,7 +98,10 @@ def test_each_function_is_marked_on_its_own_whatever_the_notebook_claims(tmp_pat
     assert (right["assignment"], right["percent"], right["remarks"]) == ("1", "100.0", "")
     shares = [partly[name] for name in ("sgd", "averaged", "adam", "clipped_gradient", "svrg")]
     assert (shares, partly["percent"]) == (["0.5", "1.0", "0.0", "0.0", ""], "37.5")
-    assert re.search("empty batch.*adam is not defined.*is still blank", partly["remarks"])
+    assert not (tmp_path / "ran").exists()
+    assert re.search(
+        "empty batch.*adam is not defined.*is still blank.*SyntaxError", partly["remarks"]
+    )
 
 
 @pytest.mark.slow
@@ -111,8 +119,8 @@ def test_an_endless_function_or_a_crash_costs_only_its_own_marks(tmp_path):
 def test_what_is_no_homework_gets_a_row_that_says_so_and_no_marks_are_overwritten(tmp_path):
     need("nbclient")
     assert "there is no notebook" in run("grade", tmp_path).stderr
-    for name, text in {"a": '{"cells": [', "b": "[1]", "c": '{"cells": []}'}.items():
-        (tmp_path / f"{name}.ipynb").write_text(text)
+    for name, text in {"a.ipynb": "[1]", "b.py": "1 +", "c.ipynb.txt": '{"cells": []}'}.items():
+        (tmp_path / name).write_text(text)
     remarks = [row["remarks"] for row in graded(tmp_path).values()]
     assert remarks == [
         *["It cannot be read as a notebook."] * 2,

@@ -109,7 +109,7 @@ def test_edited_data_are_marked_and_a_preset_puts_them_back(explore):
     reader = explore([1, 2, 4], [1, 3, 4], moved={1: (3, 0)})
     assert reader.text("#edited") == "Edited: 1 point moved."
     assert numbers(reader, "best") == pytest.approx(np.polyfit([1, 3, 4], [1, 0, 4], 1)[::-1], 1e-3)
-    for button in ("Step 0.01", "Reset", "Put back"):
+    for button in ("Step 0.17", "Reset", "Put back"):
         reader.page.get_by_role("button", name=button).click()
         is_edited = button == "Reset"
         assert bool(reader.text("#edited")) == is_edited
@@ -154,6 +154,24 @@ def test_a_box_ignores_what_is_out_of_range(reader):
     reader.page.locator("#play").focus()
     assert reader.read("state.settings") == before
     assert reader.page.locator("#batch-size").input_value() == "50"
+
+
+def test_the_boxes_take_arrow_keys_and_undo_what_was_typed_on_the_way_out_of_range(reader):
+    reader.page.locator("#step-size").press("ArrowUp")
+    reader.page.locator("#momentum").press("ArrowUp")
+    reader.page.locator("#batch-size").select_text()
+    reader.page.keyboard.type("60")
+    reader.page.locator("#play").focus()
+    expected = dict(stepSize=pytest.approx(0.011), momentum=0.01, batchSize=50)
+    assert {name: reader.read(f"state.settings.{name}") for name in expected} == expected
+
+
+def test_a_run_that_momentum_carries_through_the_minimum_has_not_arrived(reader):
+    reader.choose(scaling="standard", step_size=0.01, momentum=0.9)
+    assert reader.path("excess")[1] < 1e-20
+    steps = reader.read("state.run.last")
+    assert steps > 100
+    assert f"arrives in {steps} steps, and theory says {steps}" in reader.text("#verdict")
 
 
 def test_it_all_works_by_keyboard(reader):

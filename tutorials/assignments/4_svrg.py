@@ -68,11 +68,11 @@ mark(svrg)
 X, y, _ = jaxreg.datasets.make_problem(200, 3)
 n, start, step_size = len(y), np.zeros(4), 0.01
 batches = np.random.default_rng(0).integers(n, size=(600, 5))
-X, y = jnp.asarray(X), jnp.asarray(y)
+X, y, all_rows = jnp.asarray(X), jnp.asarray(y), np.arange(n)
 
 
 @jax.jit
-def loss(theta, rows):
+def loss(theta, rows=all_rows):
     rows = jnp.atleast_1d(jnp.asarray(rows))
     return jaxreg.rss(Params(theta[0], theta[1:]), X[rows], y[rows])
 

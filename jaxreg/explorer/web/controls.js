@@ -3,9 +3,13 @@
 import { MAX_MOMENTUM } from "./address.js";
 import { MAX_STEPS } from "./descent.js";
 import { clamp, formatCount, formatNumber, roundDown, widening } from "./numbers.js";
+import { presets } from "./state.js";
 
 const STEP_DECADES = { below: 3, above: 1 }; // of the limit, that the step's slider covers
+const STEP_FOR_A_KEY = 1.1; // a factor
 const SHOWN_DIGITS = 4;
+
+const short = (value) => Number(value.toPrecision(SHOWN_DIGITS));
 
 export class Controls {
   constructor(root, state) {
@@ -39,7 +43,13 @@ export class Controls {
       state.setKeepingShareOfLimit({ scaling: value, start: [0, 0] }),
     );
 
-    for (const name of ["slow", "wild", "sgd"]) {
+    this.onArrows("step-size", (sign) => setStep(state.settings.stepSize * STEP_FOR_A_KEY ** sign));
+    this.onArrows("momentum", (sign) =>
+      setMomentum(clamp(Math.round(100 * state.settings.momentum + sign) / 100, 0, MAX_MOMENTUM)),
+    );
+
+    for (const [name, { stepSize, batchSize }] of Object.entries(presets(state.x.length))) {
+      if (!batchSize) this.find(name).textContent = `Step ${formatNumber(stepSize)}`;
       this.on(name, "click", () => state.showPreset(name));
     }
     this.on("best-momentum", "click", () => state.useBestMomentum());
@@ -59,19 +69,36 @@ export class Controls {
     this.find(id).addEventListener(type, (event) => handle(event.target));
   }
 
-  /** What is half typed or out of range changes nothing, and is put back on leaving the box. */
+  /** Leaving a box with what is out of range in it undoes all that was typed on the way. */
   onNumber(id, handle) {
+    let before = null;
+    this.on(id, "focus", () => (before = this.state.settings));
     this.on(id, "input", (input) => {
       if (input.validity.valid) handle(input.valueAsNumber);
       else if (input.value) input.reportValidity(); // the browser states the range
     });
-    this.on(id, "blur", this.state.changed);
+    this.on(id, "blur", (input) => {
+      if (before && !input.validity.valid) this.state.open(before);
+      this.state.changed();
+    });
+  }
+
+  /** By themselves, the arrow keys would add or take 1. */
+  onArrows(id, handle) {
+    const input = this.find(id);
+    input.addEventListener("keydown", (event) => {
+      const sign = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+      if (!sign) return;
+      event.preventDefault();
+      handle(sign);
+      const { stepSize, momentum } = this.state.settings;
+      input.value = short(id === "momentum" ? momentum : stepSize);
+    });
   }
 
   draw() {
     const { settings, limit, framing, step, playing, run, pinned } = this.state;
     const decades = (stepSize) => Math.log10(stepSize / framing.limit);
-    const short = (value) => Number(value.toPrecision(SHOWN_DIGITS));
     const indexOf = (value, list) => list.findIndex((entry) => entry >= value);
     const rows = run.batches ? formatCount(settings.batchSize, "row") : "all rows";
 

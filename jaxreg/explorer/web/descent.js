@@ -16,6 +16,12 @@ export function sizeOfRss(problem, start) {
   return Math.max(problem.excess(start), problem.minimum) || 1;
 }
 
+/** Momentum can carry a run right through the minimum, so it must be there two steps running. */
+export function hasArrived(excessAt, step, size, { momentum }) {
+  const steps = momentum > 0 ? [Math.max(step - 1, 0), step] : [step];
+  return steps.every((k) => excessAt(k) <= ARRIVED * size);
+}
+
 export class Run {
   constructor(problem, settings) {
     const { start, batchSize } = settings;
@@ -66,9 +72,9 @@ export class Run {
   }
 
   judge() {
-    const { excess, noisyExcess } = this.steps[this.last];
-    if (!(noisyExcess < DIVERGED * this.size)) return "diverged";
-    if (!this.batches && excess <= ARRIVED * this.size) return "arrived"; // SGD would leave again
+    const isThere = hasArrived((k) => this.steps[k].excess, this.last, this.size, this.settings);
+    if (!(this.steps[this.last].noisyExcess < DIVERGED * this.size)) return "diverged";
+    if (!this.batches && isThere) return "arrived"; // SGD would leave again
     return this.last < MAX_STEPS ? "running" : "out of steps";
   }
 }

@@ -20,11 +20,12 @@ const DEFAULTS = {
   start: [0, 0],
   moved: [],
 };
-const PRESETS = {
-  slow: { stepSize: 0.01 },
-  wild: { stepSize: 0.1 },
-  sgd: { stepSize: 0.5, batchSize: 1, sampling: "once", average: true },
-};
+
+/** The settings of lessons 4 and 7, for `n` rows. */
+export function presets(n) {
+  const [slow, wild] = [0.5, 5].map((size) => ({ stepSize: Number((size / n).toPrecision(2)) }));
+  return { slow, wild, sgd: { stepSize: 0.5, batchSize: 1, sampling: "once", average: true } };
+}
 
 export class State {
   /** `changed` is called whenever there is something new to draw. */
@@ -54,7 +55,7 @@ export class State {
   }
 
   showPreset(name) {
-    this.open({ scaling: "length", ...PRESETS[name] });
+    this.open({ scaling: "length", ...presets(this.x.length)[name] });
   }
 
   useBestMomentum() {

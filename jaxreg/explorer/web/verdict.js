@@ -1,7 +1,7 @@
 // What a run does, in words.
 
 import { MAX_MOMENTUM } from "./address.js";
-import { ARRIVED, MAX_STEPS } from "./descent.js";
+import { MAX_STEPS, hasArrived } from "./descent.js";
 import { clamp, formatCount, formatNumber } from "./numbers.js";
 
 const GRADIENT_TOLERANCE = 1e-4; // the stop of lesson 4
@@ -46,12 +46,15 @@ function ofAllRows(state) {
   if (settings.stepSize > limit && run.outcome === "out of steps") {
     return [`After ${formatCount(MAX_STEPS, "step")} the run is diverging slowly.`];
   }
-  const unfinished = [`After ${formatCount(MAX_STEPS, "step")} the run has not arrived.`];
+  const what = settings.average ? "average" : "run";
+  const unfinished = [`After ${formatCount(MAX_STEPS, "step")} the ${what} has not arrived.`];
   return [...(run.outcome === "arrived" ? arrival(state) : unfinished), ...ofMomentum(state)];
 }
 
 function arrival({ run, settings, predicted }) {
-  const expected = predicted.excess.findIndex((excess) => excess <= ARRIVED * run.size);
+  const expected = predicted.excess.findIndex((_, step) =>
+    hasArrived((k) => predicted.excess[k], step, run.size, settings),
+  );
   const theory = expected < 0 ? "" : `, and theory says ${formatCount(expected)}`;
   const isShort = ({ theta }) => Math.hypot(...run.problem.gradient(theta)) < GRADIENT_TOLERANCE;
   const short = settings.scaling === "length" ? run.steps.findIndex(isShort) : -1;

@@ -113,10 +113,12 @@ def _after_their_blocks(values: np.ndarray, min_rows: int) -> list[int]:
         found.append(end)
         tier.append(end)
         start = end + 1
-    is_no_chance = sum(size > 1 for size in sizes) > 1 and len(values) > MIN_ROWS
-    if 2 * start <= len(values) or not (is_no_chance or max(sizes) >= min_rows):
+    fills_the_table = 2 * start > len(values) >= min_rows
+    if sum(size > 1 for size in sizes) < 2 or len(values) <= MIN_ROWS:
+        return found if fills_the_table and max(sizes) >= min_rows else []
+    if not fills_the_table and sum(size >= MIN_NAMED_ROWS for size in sizes) < 3:
         return []
-    if len(sizes) > 1 and len(values) - start > max(FOOT, *sizes):
+    if len(values) - start > max(FOOT, *sizes):
         raise JaxregError(
             "the table has subtotals, but some of the later ones do not add up; leave them all "
             "out with the skip option, or set the totals option to 'keep'"
