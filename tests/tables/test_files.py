@@ -222,6 +222,7 @@ def test_a_first_row_of_data_is_never_the_header(tmp_path, suffix, target):
 def test_years_and_names_that_start_with_a_number_are_a_header(saved):
     assert fit(saved("2019,2020\n1,3\n2,5\n"), "2020").coef["2019"] == pytest.approx(2)
     assert fit(saved("100m,400m\n1,3\n2,5\n"), "400m").coef["100m"] == pytest.approx(2)
+    assert fit(saved("size,rent\n2000,1950\n800,750\n"), "rent").n_rows == 2
     assert fit(saved("5 yr,y\n1,3\n2,5\n"), "y").coef["5 yr"] == pytest.approx(2)
     with pytest.raises(JaxregError, match="header"):
         fit(saved("2019,2020\n2001,2003\n2002,2005\n"), "2020")
@@ -262,9 +263,21 @@ def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
     np.testing.assert_allclose(flat(fit(edited_workbook(tmp_path, merge), "Price")), EXPECTED)
 
 
+def test_a_header_of_two_rows_with_merged_cells_gives_the_lower_names(tmp_path):
+    def merge(sheet):
+        sheet.insert_rows(1)
+        sheet["A1"], sheet["C1"], sheet["D1"] = "The flat", "Sold", "Price"
+        for cells in ("A1:B1", "C1:C2", "D1:D2"):
+            sheet.merge_cells(cells)
+
+    model = fit(edited_workbook(tmp_path, merge), "Price")
+    assert list(model.coef.index) == ["Area m2", "City[Oslo]", "Sold"]
+
+
 @pytest.mark.parametrize("cells", ["A3:A3", "A2:A8", "B4:B4", "D2:D8"])
 @pytest.mark.parametrize(
-    ("content", "words"), [("=1+1", "formula has no saved value"), ("#DIV/0!", "'#DIV/0!' is a")]
+    ("content", "words"),
+    [("=1+1", "formula that has no saved value"), ("#DIV/0!", "'#DIV/0!' is a")],
 )
 def test_a_cell_that_a_workbook_has_no_value_for_is_named(tmp_path, cells, content, words):
     def write(sheet):
@@ -291,7 +304,8 @@ def test_a_formula_gives_the_value_that_was_saved_with_it(tmp_path):
 
 def test_stata_is_read_and_other_programs_files_are_named(tmp_path):
     table = TABLE.rename(columns={"Area m2": "Area"}).astype({"Sold": "datetime64[ns]"})
-    table.astype({"City": "category"}).to_stata(tmp_path / "a.dta", write_index=False)
+    table, labels = table.astype({"City": "category"}), {"Area": {98: "refused"}}
+    table.to_stata(tmp_path / "a.dta", write_index=False, value_labels=labels)
     np.testing.assert_allclose(flat(fit(tmp_path / "a.dta", "Price")), EXPECTED)
     for name, program in {"a.SAV": "SPSS", "a.sas7bdat": "SAS", "a.arff.gz": "ARFF"}.items():
         (tmp_path / name).write_bytes(b"\xff\x00")

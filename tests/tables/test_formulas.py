@@ -173,6 +173,12 @@ DATES = pd.date_range("2024-01-20", periods=36)
         ("center(a)", GAPS.a - GAPS.a.mean()),
         ("lag(a, 1)", GAPS.a.shift(1)),
         ("I(b.shift(1, fill_value=0))", GAPS.b.shift(1, fill_value=0)),
+        ("I(lag(a) > 2)", (GAPS.a.shift() > 2).where(GAPS.a.shift().notna())),
+        ("center(a.diff())", GAPS.a.diff() - GAPS.a.diff().mean()),
+        ("I((a > 2) * b.fillna(0))", ((GAPS.a > 2) * GAPS.b).where(GAPS.a.notna())),
+        ("np.where(a.isna(), b, a)", GAPS.a.fillna(GAPS.b)),
+        ("I(b.rolling(3).mean())", GAPS.b.rolling(3).mean()),
+        ("I(~flag)", G != "u"),
         ("b.cumsum()", GAPS.b.cumsum()),
         ("I(ym % 100)", MONTHS % 100),
         ("when.dt.day", DATES.day),
@@ -182,7 +188,7 @@ DATES = pd.date_range("2024-01-20", periods=36)
 )
 @pytest.mark.parametrize("in_a_file", [False, True])
 def test_terms_see_all_rows_as_the_user_has_them_and_then_gaps_go(saved, term, column, in_a_file):
-    table = GAPS.assign(ym=MONTHS, when=DATES, small=np.uint8(100 * K))
+    table = GAPS.assign(ym=MONTHS, when=DATES, flag=G == "u", small=np.uint8(100 * K))
     data = saved(table.to_csv(index=False)) if in_a_file else table
     model = fit(data, formula=f"y ~ {term if term.endswith(')') else f'I({term})'}")
     expected = pd.DataFrame({"x": np.asarray(column, float), "y": GAPS.y}).dropna()
@@ -246,3 +252,17 @@ def test_no_term_is_computed_afresh_from_new_rows(term):
 def test_a_term_of_its_own_row_is_predicted(term):
     model = fit(TABLE, formula=f"y ~ {{{term}}}" if ")." in term else f"y ~ {term}")
     np.testing.assert_allclose(model.predict(TABLE[4:7]), model.fitted[4:7])
+
+
+@pytest.mark.parametrize("term", ["C(flag)", "I(size > 'low')", "I(when.dt.hour)"])
+def test_new_rows_from_a_file_get_the_types_of_the_fitted_frame(saved, term):
+    size = pd.Categorical.from_codes(K, ["low", "mid", "high"], ordered=True)
+    when = pd.date_range("2024-01-01", periods=36, freq="h", tz="Europe/Oslo")
+    table = TABLE.assign(flag=G == "u", size=size, when=when)
+    model = fit(table, formula=f"y ~ {term}")
+    np.testing.assert_allclose(model.predict(saved(table.to_csv())), model.fitted)
+
+
+def test_code_sees_the_text_of_a_column_that_is_named_as_categorical(saved):
+    path = saved(TABLE.assign(zip=[f"0{k}" for k in K]).to_csv())
+    assert fit(path, formula="y ~ I(zip == '01')", categorical="zip").design.sum().item() == 12

@@ -93,3 +93,8 @@ def test_a_mark_that_is_common_in_text_and_rare_among_numbers_is_asked_about(sav
     assert fit(path, "y", categorical="g").n_rows == fit(path, "y", missing="").n_rows == 29
     assert fit(path, "y", missing=mark).n_rows == 19
     assert fit(path, "y", ["x"]).n_rows == 29
+
+
+def test_quotes_that_a_comma_forced_do_not_make_none_a_gap(saved):
+    table = table_with(["Blue Cross, Inc.", "None", "Aetna, Inc."])
+    assert fit(saved(table.to_csv(index=False)), "y").n_rows == 30

@@ -51,6 +51,14 @@ LAYOUTS = {
         total("Kaikki"),
     ],
     "under their groups, and one over all": [total("Kaikki"), *with_subtotals("a", "b")],
+    "exactly, beside a figure that is no average": [TABLE, total("US", TABLE[["y"]], x=90, z=3)],
+    "below a maximum": [TABLE, STATISTICS[2], total("Total")],
+    "of a ROLLUP, put last": [
+        TABLE,
+        total("", TABLE[::2][[*"xzy"]]),
+        total("", TABLE[1::2][[*"xzy"]]),
+        total("", TABLE[[*"xzy"]]),
+    ],
     "of groups of one": [
         TABLE[:1],
         total("a", EXACT[:1]),
@@ -134,12 +142,13 @@ def test_ordinary_rows_are_not_totals(saved, name):
     assert fit(saved(table.to_csv(index=False)), "y").n_rows == len(table)
 
 
-def test_subtotals_that_stop_adding_up_are_not_dropped_in_part():
+@pytest.mark.parametrize("stale", [1, 3, 7])
+def test_subtotals_that_stop_adding_up_are_not_dropped_in_part(stale):
     ends = range(4, 25, 4)
     blocks = [
         part for end in ends for part in (TABLE[end - 4 : end], total("", EXACT[end - 4 : end]))
     ]
-    blocks[7] = blocks[7] * 2
+    blocks[stale] = blocks[stale] * 2
     with pytest.raises(JaxregError, match=r"do not add up.*skip option"):
         fit(pd.concat(blocks), "y", totals="drop")
 
@@ -151,3 +160,13 @@ def test_totals_are_found_past_the_rows_that_are_kept(saved, monkeypatch, layout
     monkeypatch.setattr("jaxreg.tables.reading.totals.MAX_ROWS", 16)
     path = saved(pd.concat(LAYOUTS[layout]).to_csv(index=False))
     np.testing.assert_allclose(flat(fit(path, "y", stream=stream, totals="drop")), EXPECTED)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(("n_groups", "is_skewed"), [(6, True), (20, True), (200, False)])
+def test_random_groups_lose_their_subtotals_and_no_other_row(seed, n_groups, is_skewed):
+    rng, shape = np.random.default_rng(seed), (n_groups, 5, 2)
+    parts = rng.lognormal(4, 1, shape).round() if is_skewed else rng.integers(50, 150, shape)
+    rows = np.concatenate([parts, parts.sum(1, keepdims=True)], axis=1).reshape(-1, 2)
+    table = pd.DataFrame([*rows, parts.sum((0, 1))], columns=["x", "y"])
+    assert fit(table, "y", totals="drop").design.x.tolist() == parts[..., 0].ravel().tolist()

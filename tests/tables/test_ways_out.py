@@ -74,6 +74,11 @@ CASES = {
         csv(**NONE),
         [{"missing": ""}, {"categorical": ["pool", "fence"]}, {"exclude": ["pool", "fence"]}],
     ),
+    "thousands beside months": (
+        "x;y;month\n850;1700;01.2020\n990;1980;02.2020\n1.200;2400;02.2020\n",
+        [{"decimal": ",", "exclude": "month"}],
+    ),
+    "a footer with a number": (csv() + "Source: ONS,2020\n", [{"skip": "10"}]),
     "sparse numbers": (csv(a=[1, 2, *[""] * 6], b=[*[""] * 6, 1, 2]), [{"exclude": ["a", "b"]}]),
     "many levels": (
         csv(pd.concat([LINE] * 1300), z=[f"s{i // 2}" for i in range(10400)]),
@@ -105,6 +110,7 @@ NOT_DATA = {
     "a second table with other names": (["x,y", *ROWS, "", "year,sum", *OTHER], "11-"),
     "units over years": (["Title", "x,y", "(m),(m)", "2020,2020", *ROWS], "3,4"),
     "years over units": (["x,y", "2019,2020", "m,kg", *ROWS], "2,3"),
+    "a comment": (["x,y", *ROWS[:3], "# a new sensor", *ROWS[3:]], "5"),
     "footnotes": (["x,y", *ROWS, "Source: own", "Checked"], "10-11"),
     "remarks": (["x,y", *ROWS[:6], "13,0,Provisional", "14,0,Provisional"], "8-9"),
     "remarks between spaces": (["x y", "m", "1 3", "2 5", "4 9", "5 11", "6 0 Provisional"], "7,2"),
@@ -146,6 +152,8 @@ def test_skip_takes_text_or_numbers_and_keeps_the_other_lines_numbers(saved):
     for skip in ("0", "5-2", "a"):
         with pytest.raises(JaxregError, match="numbers of lines from 1"):
             fit(path, "y", skip=skip)
+    long = saved("\n".join(["x,y", *ROWS, *["7,7"] * 3000, *ROWS]))
+    assert fit(long, "y", skip=np.arange(10, 3010)).n_rows == 16
     with pytest.raises(JaxregError, match="text file or a sheet"):
         fit(LINE, "y", skip=2)
 

@@ -14,8 +14,8 @@ ROW_BY_ROW = (  # besides NumPy's ufuncs, and all of `.str` and `.dt`
     f"{OF_GAPS}|I|Q|days|exp10|a?round|astype|between|clip|where|mask|select|to_numpy|values"
     "|eq|ne|[lg][te]|sub|mul|div|float64|e|pi|nan|inf"
 )
-# A factor with one of these decides for itself which rows it has no value for.
-MINDING_GAPS = f"{OF_GAPS}|[fb]fill|interpolate|combine_first|lag|shift|roll(ing)?|diff|pct_change"
+# These must see all rows, those with gaps too.
+MINDING_GAPS = f"{OF_GAPS}|[fb]fill|interpolate|combine_first|lag|shift|roll|diff|pct_change"
 _QUOTED_NAME = r"""("[^"]*"|'[^']*')|`([^`]*)`"""  # backticks, but not those inside a string
 
 
@@ -25,13 +25,30 @@ class Code:
         tree = ast.parse(text.strip(), mode="eval").body
         nodes = list(ast.walk(tree))
         self.names = _names(tree)  # formulaic's own list lacks some, such as poly's
-        self.minds_gaps = any(re.fullmatch(MINDING_GAPS, _word(node)) for node in nodes)
         self.is_row_by_row = _is_row_by_row(tree)
         powers = [n for n in nodes if isinstance(n, ast.BinOp) and isinstance(n.op, ast.BitXor)]
         self.has_caret = any(not isinstance(node.left, ast.Compare) for node in powers)
         first = tree.args[0] if isinstance(tree, ast.Call) and _word(tree) == "C" else None
         is_column = isinstance(first, ast.Name) or _word(first) == "Q"
         self.label = _names(first)[0] if first and is_column else None  # the column of C(column)
+        # Each call that minds gaps becomes a column of its own, of which `rest` makes the factor.
+        tests = [n for n in nodes if isinstance(n, ast.Call) and re.fullmatch(OF_GAPS, _word(n))]
+        guarded = {name for node in tests for name in _names(node)}  # as by where(a.isna(), 0, a)
+        rest = (extractor := _Extractor()).visit(tree)
+        self.rest, self.parts = ast.unparse(rest), extractor.parts
+        self.needed = [name for name in _names(rest) if name not in guarded]
+
+
+class _Extractor(ast.NodeTransformer):
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_of_a_window = _word(getattr(node.func, "value", None)) == "rolling"
+        if not (re.fullmatch(MINDING_GAPS, _word(node)) or is_of_a_window):
+            return self.generic_visit(node)
+        self.parts.append(ast.unparse(node))
+        return ast.parse(f"Q({self.parts[-1]!r})", mode="eval").body
 
 
 def _word(node: ast.AST | None) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.design.encode import Column, own_kind
+from jaxreg.tables.design.encode import Column
 from jaxreg.tables.names import as_list, find_columns, loosely
-from jaxreg.tables.reading.cells import Reading, as_text
+from jaxreg.tables.reading.cells import Reading, as_text, kind_of_dtype
 from jaxreg.tables.reading.opening import open_table
 from jaxreg.tables.reading.shapes import MISSING
 from jaxreg.tables.reading.survey import Survey
@@ -129,11 +129,14 @@ def _label_column(survey: Survey, position: int) -> Column:
 
 def own_column(survey: Survey, position: int, is_label: bool) -> Column:
     """For a formula's code: with a typed table's own type, and with no date guessed from digits."""
-    evidence, chunk = survey.columns[position], next(survey.table.chunks())
+    evidence, cells = survey.columns[position], next(survey.table.chunks())[position]
     if survey.table.first_line is None:
-        reading = Reading(own_kind(chunk[position]), missing=frozenset({""}))
+        kind = kind_of_dtype(pd.Series(getattr(cells.dtype, "categories", cells)))
+        reading = Reading(kind if kind and kind != "other" else "text", missing=frozenset({""}))
+    elif evidence.as_levels or evidence.kind == "boolean":
+        reading = survey.reading(position)
     elif is_label and evidence.kind != "date":  # numbers, unless that would make two labels one
-        text = as_text(chunk[position].drop_duplicates())
+        text = as_text(cells.drop_duplicates())
         numbers = pd.to_numeric(text[~text.isin(MISSING)], errors="coerce").astype(float)
         are_numbers = (
             numbers.is_unique and numbers.abs().lt(2**53).all() and evidence.kind != "text"
@@ -143,7 +146,8 @@ def own_column(survey: Survey, position: int, is_label: bool) -> Column:
         reading = survey.number_reading(position)
     else:
         reading = survey.reading(position)
-    return Column(survey.table.names[position], position, reading, is_own=True)
+    dtype = cells.dtype if survey.table.first_line is None else np.dtype(np.void)  # which none has
+    return Column(survey.table.names[position], position, reading, own_dtype=dtype)
 
 
 def _why_not(survey: Survey, position: int, is_asked_for: bool) -> str | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design import refusals
 from jaxreg.tables.names import listed, loosely
-from jaxreg.tables.reading.cells import Kind, Reading, as_text, kind_of_dtype
+from jaxreg.tables.reading.cells import Reading, as_text
 from jaxreg.tables.reading.dates import from_days
 from jaxreg.tables.reading.shapes import MISSING, SHEET_ERROR
 from jaxreg.tables.reading.table import Table
@@ -28,7 +29,11 @@ class Column:
     levels: tuple[str, ...] = ()
     has_base: bool = True  # whether the first level goes without an indicator
     is_optional: bool = False  # whether the user could leave it out
-    is_own: bool = False  # whether it is read as the user has it, for the code of a formula
+    own_dtype: Any = None  # if it is read as the user has it, for the code of a formula
+
+    @property
+    def is_own(self) -> bool:
+        return self.own_dtype is not None
 
     @property
     def key(self) -> tuple[str, str, bool]:
@@ -44,7 +49,7 @@ class Column:
     def read(self, chunk: pd.DataFrame, table: Table) -> pd.Series:
         """Numbers, or text if it has levels, with NaN where a value is missing."""
         cells = chunk[self.position].rename(self.name)
-        if self.is_own and table.first_line is None and own_kind(cells) == self.reading.kind:
+        if self.is_own and table.first_line is None and cells.dtype == self.own_dtype:
             return _safe_for_arithmetic(cells)
         if self.reading.kind == "text":
             codes, distinct = pd.factorize(as_text(cells) if cells.dtype == object else cells)
@@ -61,13 +66,31 @@ class Column:
         else:
             values, bad = self.reading.values(cells)
         if bad.any() and (self.reading.kind != "text" or table.first_line):
-            cell = as_text(cells[bad][:1])
-            place = f"column {self.name!r}, {table.locate(cell.index[0])}"
-            error = refusals.bad_cell(place, cell.iloc[0], self.reading, self.is_optional)
-            raise (table.first_line and refusals.not_data(chunk, bad, table)) or error
-        if self.is_own and self.reading.kind == "date":
-            values = from_days(values)
-        return pd.Series(values, cells.index, values.dtype, name=self.name)
+            raise self._refusal(chunk, bad, table)
+        read = pd.Series(values, cells.index, values.dtype, name=self.name)
+        return self._as_fitted(read) if self.is_own else read
+
+    def _as_fitted(self, read: pd.Series) -> pd.Series:
+        """From numbers or text back to the type that the code of a formula saw in the fit."""
+        if self.reading.kind == "date":
+            dates = pd.to_datetime(from_days(read.to_numpy()), utc=True)
+            return pd.Series(
+                dates.tz_convert(getattr(self.own_dtype, "tz", None)), read.index, name=self.name
+            )
+        if self.reading.kind == "boolean":
+            return read.astype("boolean")
+        is_known = (
+            read.dropna().isin(getattr(self.own_dtype, "categories", [])).all() and read.count()
+        )
+        return read.astype(self.own_dtype) if is_known else read
+
+    def _refusal(self, chunk: pd.DataFrame, bad: np.ndarray, table: Table) -> JaxregError:
+        row, cell = next(as_text(chunk[self.position][bad][:1]).items())
+        ways = [table.skip.advice([table.line(row)])] if table.first_line else []
+        ways += ["name the column in the exclude or the categorical option"] * self.is_optional
+        place = f"column {self.name!r}, {table.locate(row)}"
+        not_data = refusals.not_data(chunk, bad, table) if table.first_line else None
+        return not_data or refusals.bad_cell(place, cell, self.reading, ways)
 
     def _level(self, cell: str) -> str | None:
         return (
@@ -93,13 +116,6 @@ class Column:
                     "get no prediction for it, declare it in the missing option"
                 )
         return np.array([-1 if code is None else code for code in [*found.values(), None]])[codes]
-
-
-def own_kind(cells: pd.Series) -> Kind:
-    """What a typed column is to its owner, with no look at what its cells say."""
-    is_category = isinstance(cells.dtype, pd.CategoricalDtype)
-    kind = kind_of_dtype(cells.cat.categories if is_category else cells)
-    return kind if kind in ("number", "boolean", "date") else "text"
 
 
 def _safe_for_arithmetic(cells: pd.Series) -> pd.Series:

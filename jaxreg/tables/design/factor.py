@@ -58,15 +58,19 @@ class Factor:
         from formulaic.transforms import TRANSFORMS
         from formulaic.utils.stateful_transforms import stateful_eval
 
+        def compute(text: str) -> Any:
+            names = {**TRANSFORMS, "Q": columns.__getitem__, "days": days, **columns}
+            return stateful_eval(text, names, {}, self.state, None)
+
         columns = {name: read[key].reset_index(drop=True) for name, key in self.inputs.items()}
-        gaps = {c.name: c.isna().to_numpy() for c in columns.values() if not code.minds_gaps}
+        columns |= {part: pd.Series(compute(part), range(n_rows), name=part) for part in code.parts}
+        gaps = {c.name: c.isna().to_numpy() for name, c in columns.items() if name in code.needed}
         rows = np.flatnonzero(without(gaps.values(), n_rows))
         if not len(rows):
             return Values(pd.Series([], dtype=float), gaps)
         if len(rows) < n_rows:  # or `a > 0` would be False at a gap, and `scale(a)` all NaN
             columns = {name: column.iloc[rows] for name, column in columns.items()}
-        names = {**TRANSFORMS, "Q": columns.__getitem__, "days": days, **columns}
-        result = stateful_eval(self.text, names, {}, self.state, None)
+        result = compute(code.rest)
 
         metadata = getattr(result, "__formulaic_metadata__", None)
         result = getattr(result, "__wrapped__", result)
@@ -75,8 +79,6 @@ class Factor:
         else:
             values = pd.Series(result, rows)
             values = days(values) if values.dtype.kind in "mM" else values
-        if code.minds_gaps:
-            gaps = {self.text: pd.isna(values).to_numpy().reshape(n_rows, -1).any(1)}
         return Values(values, gaps, metadata)
 
     def check_finite(self, values: Values, read: dict, rows: np.ndarray, table: Table) -> None:
@@ -90,5 +92,5 @@ class Factor:
             every = "every row, such as " if 1 < len(bad) == rows.sum() else ""
             raise JaxregError(
                 f"{self.text} is not finite in {every}{place}, where {where}; change the "
-                "transform, or declare such values in the missing option"
+                "transform, or give the missing option a dictionary from the column to such values"
             )

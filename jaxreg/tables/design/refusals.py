@@ -37,23 +37,19 @@ def not_data(chunk: pd.DataFrame, is_bad: np.ndarray, table: Table) -> JaxregErr
     if len(before) and len(before) + len(rows) < len(chunk):
         goes_on = f"if the table goes on below, {advice}"
         ends = f"if another table starts there, {table.skip.advice(rest_from=lines[0])}"
-        follows_data = (
-            before[-1] == first - 1 and len(rows[first]) > 1 < chunk.loc[first - 1].count()
-        )
-        advice = "; ".join([goes_on, ends] if follows_data else [ends, goes_on])
+        headers = [[*map(loosely, cells)] for cells in rows.values() if len(cells) > 1]
+        is_apart = before[-1] < first - 1 or chunk.loc[before[-1]].count() < 2
+        is_new = bool(headers) and (is_apart or not set(headers[0]) <= set(names))
+        advice = "; ".join([ends, goes_on] if is_new else [goes_on, ends])
     return JaxregError(f"line {lines[0]} holds no data, but {listed(rows[first], 4)}; {advice}")
 
 
-def bad_cell(place: str, cell: str, reading: Reading, is_optional: bool) -> JaxregError:
-    """`is_optional` says whether the fit could go on without this column."""
+def bad_cell(place: str, cell: str, reading: Reading, more_ways: list[str]) -> JaxregError:
     text = pd.Series([cell])
     ways = ["fix the cell", "declare it in the missing option"]
     if cell == UNSAVED:
-        return JaxregError(
-            f"{place}: its formula has no saved value; open the workbook in a spreadsheet program, "
-            "and save it"
-        )
-    if re.fullmatch(SHEET_ERROR, cell):
+        cause, ways = "is a formula that has no saved value", ["open and save the workbook"]
+    elif re.fullmatch(SHEET_ERROR, cell):
         cause = "is a spreadsheet's error"
     elif np.isinf(reading.parse(text)[0]):
         cause = "is not finite"
@@ -66,8 +62,7 @@ def bad_cell(place: str, cell: str, reading: Reading, is_optional: bool) -> Jaxr
         cause = "is not true or false"
     else:
         cause = _why_not_a_number(text, reading)
-    if is_optional:
-        ways.append("name the column in the exclude or the categorical option")
+    ways += more_ways
     return JaxregError(f"{place}: {cell[:60]!r} {cause}; {', '.join(ways[:-1])}, or {ways[-1]}")
 
 

@@ -31,7 +31,7 @@ _CLOCK = (
 
 def days(times: pd.Series) -> pd.Series:
     """Dates as days since 1970, and durations as days."""
-    if times.dtype.kind == "M":
+    if times.dtype.kind in "MO":
         times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
     return times / pd.Timedelta(days=1)
 
@@ -84,7 +84,8 @@ def check_not_months(numbers: np.ndarray, column: str) -> None:
     readings = {"%m.%Y": (fraction * 1e4, whole), "%Y.%m": (whole, fraction * 100)}
     for date_format, parts in readings.items():
         years, months = ({*np.round(part, 6).tolist()} for part in parts)
-        if len(months) >= MIN_DISTINCT and months <= MONTHS and years <= {*range(*POSSIBLE_YEARS)}:
+        are_many = len(months) >= MIN_DISTINCT and any(year % 10 for year in years)  # not 1.2, 2.2
+        if are_many and months <= MONTHS and years <= {*range(*POSSIBLE_YEARS)}:
             raise JaxregError(
                 f"column {column!r} could hold months or decimals; for months set the date_format "
                 f"option to {date_format!r}, and for decimals the decimal option to '.'"

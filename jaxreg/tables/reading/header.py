@@ -12,7 +12,7 @@ from jaxreg.tables.reading.shapes import shape_of
 from jaxreg.tables.reading.skipping import Skip
 
 HEAD_ROWS = 100  # in which to find the separator and the header
-COMMENT = "#"
+COMMENT, DECADE = "#", 10
 
 
 class Header(NamedTuple):
@@ -25,7 +25,9 @@ class Header(NamedTuple):
             return
         body = head[self.first_row :]
         blank = next((i for i, row in enumerate(body) if any(row)), 0)
-        if body and _are_years(body[blank], body[blank + 1 :]):
+        years = [int(cell) for row in body[blank:][:1] for cell in row if cell.isdecimal()]
+        are_near = all(0 <= b - a <= DECADE for a, b in itertools.pairwise(years))
+        if years and are_near and _are_years(body[blank], body[blank + 1 :]):
             raise JaxregError(
                 f"line {first_line + blank} holds years, and seems to be part of the header; "
                 f"{skip.advice([first_line + blank])}, or header=True (--header) if it is data"

@@ -50,5 +50,10 @@ def _open_file(source: Source, wanted: Sequence[object], form: Format, labels: l
     if suffix in (".parquet", ".pq") or suffixes[-2:] == [".parquet", ".gzip"]:
         return open_parquet(source, form)
     if suffix == ".dta":
-        return open_frame(pd.read_stata(source.path), wanted)
+        codes, labelled = (
+            pd.read_stata(source.path, convert_categoricals=c) for c in (False, True)
+        )
+        # Labels such as "refused" for a few values leave a column one of numbers.
+        text = [n for n, c in labelled.items() if {*map(type, c.dropna().unique())} == {str}]
+        return open_frame(codes.assign(**{name: labelled[name] for name in text}), wanted)
     return open_text(source, wanted, form, labels)

@@ -13,7 +13,10 @@ class Skip:
     """Lines as an editor numbers them, from 1: a text such as "6-7,205-", or some numbers."""
 
     def __init__(self, given: Any):
-        self.parts = [part.strip() for each in as_list(given) for part in str(each).split(",")]
+        given = given.parts if isinstance(given, Skip) else given
+        self.parts: list[str] = [
+            part.strip() for each in as_list(given) for part in str(each).split(",")
+        ]
         self.spans = sorted(map(_span, self.parts))
 
     def __bool__(self) -> bool:

@@ -19,7 +19,6 @@ from typing import BinaryIO
 from pandas.io.common import get_handle, infer_compression
 
 from jaxreg.errors import JaxregError
-from jaxreg.tables.reading.skipping import Skip
 from jaxreg.tables.reading.table import Format
 
 STANDARD_INPUT = "-"
@@ -57,7 +56,7 @@ class Source:
         return self.size * TYPICAL_COMPRESSION if self.compression else self.size
 
     @contextlib.contextmanager
-    def open_text(self, form: Format) -> Iterator[tuple[Iterable[str], BinaryIO]]:
+    def open_text(self, form: Format, width: int = 0) -> Iterator[tuple[Iterable[str], BinaryIO]]:
         """The lines, and the stored bytes, whose position shows the progress."""
         with (
             self.reading(),
@@ -65,7 +64,8 @@ class Source:
             get_handle(stored, "rb", compression=self.compression, is_text=False) as unpacked,
             io.TextIOWrapper(unpacked.handle, form.encoding) as text,
         ):
-            yield Skip(form.skip).blanking(text, "\n") if form.skip else text, stored
+            blank = " " * width + "\n"  # before 3.0, pandas has no room for a line's empty cells
+            yield form.skip.blanking(text, blank) if form.skip else text, stored
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:

@@ -70,13 +70,13 @@ class Survey:
             codes = numeric_codes(self.form.missing_codes(name))
             reading = replace(self._spelling(evidence, name), unit=evidence.unit, codes=codes)
             numbers = evidence.by_mark["."].to_numpy()
-        if may_be_months:
+        if may_be_months and reading.decimal == ".":
             check_not_months(numbers, name)
         return reading
 
     def _is_missing(self, mark: str, position: int) -> bool:
         """In text, NA may be a level, such as North America. The numbers show if it is not."""
-        if self.table.quotes_text and not mark.startswith('"'):
+        if self.table.quotes_text and mark == "NA":
             return True
         numbers = [e for e in self.columns if e.marks[mark] and e.kind not in ("text", "empty")]
         share, *among_numbers = (
@@ -109,6 +109,8 @@ class Survey:
             written = "," if "," in cell else "."
             usual = set() if self.table.separator == ";" or hints_at_thousands(text) else {"."}
             marks = self._decimal_marks or usual
+            if self.table.separator == ";" and hints_at_thousands(text):
+                marks = marks - {"."}  # a month such as 01.2020 may have shown that
             # Money seldom has three decimals. Where commas are decimal, it takes evidence.
             is_clear = self._decimal_marks or not re.search("€|EUR|kr", evidence.unit)
             if len(marks) == 1 and is_money(evidence.unit) and is_clear:

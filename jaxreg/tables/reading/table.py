@@ -44,6 +44,7 @@ class Format:
             is_position = type(value) is int  # to pandas, header=0 means that there is one
             if is_position or value not in (None, one, other):
                 raise JaxregError(f"{name} must be {one!r} or {other!r}, not {value!r}")
+        object.__setattr__(self, "skip", Skip(self.skip))
         for name in ("categorical", "exclude"):
             object.__setattr__(self, name, as_list(getattr(self, name)))
 

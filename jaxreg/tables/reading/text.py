@@ -16,8 +16,7 @@ from jaxreg.tables.reading.dates import is_numeric
 from jaxreg.tables.reading.header import head_of
 from jaxreg.tables.reading.layout import GAPS, Layout, find_layout
 from jaxreg.tables.reading.row_checks import RowChecks
-from jaxreg.tables.reading.shapes import MARKS, MISSING, quoted, shape_of
-from jaxreg.tables.reading.skipping import Skip
+from jaxreg.tables.reading.shapes import MARKS, MISSING, hints_at_thousands, quoted, shape_of
 from jaxreg.tables.reading.source import Source
 from jaxreg.tables.reading.table import Format, Table, rows_in_a_chunk, without_empty_rows
 
@@ -49,23 +48,26 @@ class _KeepingQuotesOfMarks(io.TextIOBase):
 def open_text(source: Source, wanted: Sequence[object], form: Format, labels: list) -> Table:
     with source.open_text(form) as (lines, _):
         head = head_of(lines, is_filled=str.strip)
-    layout, skip = find_layout(head, wanted, form), Skip(form.skip)
-    layout.header.check(layout.head, layout.first_line, skip)
+    layout = find_layout(head, wanted, form)
+    layout.header.check(layout.head, layout.first_line, form.skip)
     names, cells = layout.header.names, {cell for row in layout.body for cell in row}
-    start = "".join(head)
-    words = [cell for cell in cells if shape_of(cell) == "text"] if '"' in start else []
+    start, columns = "".join(head), [*itertools.zip_longest(*layout.body, fillvalue="")]
+    unparsed = {i for i, name in enumerate(names) if loosely(name) in map(loosely, labels)}
+    numbers = [column for i, column in enumerate(columns) if i not in unparsed]
+    # Any program quotes a cell that holds a separator or a quote, but R quotes the others too.
+    plain = [c for c in cells if '"' in start and not re.search(r'[,;|"\s]', c)]
+    words = [cell for cell in plain if shape_of(cell) == "text"]
     table = Table(
         names=names,
         chunks=lambda: iter([]),
         streamed=source.likely_text_size > STREAM_BYTES if form.stream is None else form.stream,
         separator=layout.separator,
-        decimal=form.decimal or _decimal_mark(cells),
+        decimal=form.decimal or _decimal_mark(numbers),
         quotes_text=bool(words) and all(quoted(word) in start for word in words),
         first_line=layout.first_line,
-        skip=skip,
+        skip=form.skip,
         hint="; if that should be several, set the separator option" if len(names) == 1 else "",
     )
-    unparsed = {i for i, name in enumerate(names) if loosely(name) in map(loosely, labels)}
     # pandas parses numbers fastest, but would settle 1.234 without seeing the other columns.
     has_marks = layout.separator == ";" or any(re.search(r"\d[.,]\d", cell) for cell in cells)
     is_unclear = has_marks and not table.decimal
@@ -80,10 +82,13 @@ def open_text(source: Source, wanted: Sequence[object], form: Format, labels: li
     return with_text(())
 
 
-def _decimal_mark(cells: Collection[str]) -> str | None:
+def _decimal_mark(columns: list[tuple[str, ...]]) -> str | None:
     """The one mark that some cell shows to be decimal, as 1,5 and 0,125 do, but not 1,125."""
+    if any(map(hints_at_thousands, columns)):
+        return None
     sure = r"(?m)^[+-]?(?:0{0}[0-9]+|[0-9]+{0}(?:[0-9]{{1,2}}|[0-9]{{4,}}))(?:[eE][+-]?[0-9]+)?$"
-    marks = [mark for mark in ".," if re.search(sure.format(f"[{mark}]"), "\n".join(cells))]
+    text = "\n".join(itertools.chain.from_iterable(columns))
+    marks = [mark for mark in ".," if re.search(sure.format(f"[{mark}]"), text)]
     return marks[0] if len(marks) == 1 else None
 
 
@@ -99,7 +104,7 @@ def _chunks(
     parser = {"low_memory": False, "decimal": table.decimal or ".", **_EVERY_DIGIT}
     is_long = source.likely_text_size > PROGRESS_BYTES
     with (
-        source.open_text(form) as (lines, stored),
+        source.open_text(form, width) as (lines, stored),
         progress_bar("Reading", is_long, source.size if table.streamed else None) as show,
         checks.explaining_errors(),
     ):

@@ -11,6 +11,7 @@ from jaxreg.tables.reading.cells import as_text, kind_of_dtype
 ROUNDING = 0.03  # by how much a total may differ from the sum of rounded values, as a share
 LARGEST_PART = 0.4  # of such a total; each of 1, 2, 4, 8, ... is nearly the sum of those before
 CLOSE, EXACT = 1e-3, 1e-9  # with a larger part, how near the sum of a few must be, and of many
+MANY_DIGITS = 1000  # times the last digit: an exact sum so large is no chance
 NEAR_THE_MEAN = 0.5  # standard deviations; in a row of totals, a rate is some average of its parts
 NEAR_A_STATISTIC = 0.1  # standard deviations, by which rounding may move one
 MIN_ROWS, MIN_NAMED_ROWS = 8, 4  # in a few bare numbers, such as 1, 2, 3, 6, a sum can be chance
@@ -74,72 +75,93 @@ def _search(values: np.ndarray, text: pd.DataFrame, trusts_labels: bool) -> np.n
             break
     rest = rest[~is_total[rest]]
     is_total[rest[_beside_all_others(values[rest], text.iloc[rest])]] = True
-    is_total &= not np.isin(values[is_total], range(10)).all()  # single digits add up by chance
+    is_total &= not _are_digits(values[is_total]).all()
     is_total[labelled] = True
     if is_total[-FOOT:].any():
         is_total[_statistics_beside(values, is_total)] = True
     return is_total
 
 
-def _adds_up(total: np.ndarray, parts: np.ndarray) -> bool:
-    """Whether some columns are sums of the `parts`, and if only one is, the others are averages."""
+def _evidence(total: np.ndarray, parts: np.ndarray) -> tuple[int, int]:
+    """In how many columns it is the sum of the `parts`, closely and at all; zeros if by chance."""
     error = abs(np.nansum(parts, axis=0) / total - 1)
     if not (error < ROUNDING).any():
-        return False
+        return 0, 0
     largest = np.nanmax(abs(parts), axis=0) / abs(total)
-    is_close = error < (CLOSE if len(parts) < MIN_ROWS else EXACT)
-    is_sum = ((error < ROUNDING) & (largest < LARGEST_PART)) | (is_close & (largest < 1))
+    is_close = (error < (CLOSE if len(parts) < MIN_ROWS else EXACT)) & (largest < 1)
+    is_sum = is_close | ((error < ROUNDING) & (largest < LARGEST_PART))
+    # One column is enough if it agrees in many digits, or if the others hold averages.
+    is_sure = is_close & (error < EXACT) & (abs(total) >= MANY_DIGITS * _last_digit(total))
     is_off = abs(total - np.nanmean(parts, axis=0)) > NEAR_THE_MEAN * np.nanstd(parts, axis=0)
-    counts_rows = (np.diff(np.vstack([parts, total]), axis=0) == 1).all(0)
-    return bool(is_sum.sum() >= 2 or (is_sum.any() and (is_sum | counts_rows | ~is_off).all()))
+    is_enough = (is_sure.any() and len(parts) >= MIN_NAMED_ROWS) or not (is_off & ~is_sum).any()
+    return (is_close.sum(), is_sum.sum()) if is_enough or is_sum.sum() >= 2 else (0, 0)
+
+
+def _last_digit(values: np.ndarray) -> np.ndarray:
+    """The unit of each number's last decimal: 0.01 for 2.75, and 1 for any whole number."""
+    return 0.1 ** np.sum([abs(values - values.round(k)) > EXACT for k in range(6)], axis=0)
 
 
 def _after_their_blocks(values: np.ndarray, min_rows: int) -> list[int]:
     """The rows that end one block after another from the first row on, if those fill the table."""
+    found, sizes = _chain(values)
+    covered = found[-1] + 1 if found else 0
+    if len(values) - covered > max([FOOT, *sizes]):
+        # Look past one that does not add up, to the next row that is large enough to be another.
+        ahead = np.nan_to_num(abs(values[covered : covered + SHORT_BLOCK, 0]))
+        _, later = _chain(values[covered + 1 + np.argmax(ahead > 2 * np.median(ahead)) :])
+        if sum(size > 2 for size in [*sizes, *later]) > 2:
+            raise JaxregError(
+                "the table has subtotals, but some of them do not add up; leave them all out with "
+                "the skip option, or set the totals option to 'keep'"
+            )
+    are_several = sum(size > 1 for size in sizes) > 1 and len(values) > MIN_ROWS
+    return found if 2 * covered > len(values) and (are_several or max(sizes) >= min_rows) else []
+
+
+def _chain(values: np.ndarray) -> tuple[list[int], list[int]]:
+    """The totals for as long as each block has one, and the sizes of those blocks."""
     found: list[int] = []
-    tier: list[int] = []  # the totals that are not yet part of a higher one
     sizes: list[int] = []
+    tier: list[int] = []  # the totals that are not yet part of a higher one
     start = 0
     while start < len(values) and sizes[-FOOT:] != [1] * FOOT:  # or the rows just repeat
         may_be_higher = len(tier) > 1 and (abs(values[start]) > abs(values[tier[-1]])).any()
         tries = [*range(2, min(len(tier), MIN_ROWS)), len(tier)] if may_be_higher else []
-        if count := next((k for k in tries if _adds_up(values[start], values[tier[-k:]])), 0):
-            end, tier = start, tier[:-count]
+        if count := next((k for k in tries if any(_evidence(values[start], values[tier[-k:]]))), 0):
+            size, tier = 0, tier[:-count]
         elif size := _size_of_block(values[start:]):
-            end = start + size
             sizes.append(size)
         else:
             break
-        found.append(end)
-        tier.append(end)
-        start = end + 1
-    fills_the_table = 2 * start > len(values) >= min_rows
-    if sum(size > 1 for size in sizes) < 2 or len(values) <= MIN_ROWS:
-        return found if fills_the_table and max(sizes) >= min_rows else []
-    if not fills_the_table and sum(size >= MIN_NAMED_ROWS for size in sizes) < 3:
-        return []
-    if len(values) - start > max(FOOT, *sizes):
-        raise JaxregError(
-            "the table has subtotals, but some of the later ones do not add up; leave them all "
-            "out with the skip option, or set the totals option to 'keep'"
-        )
-    return found
+        found.append(start + size)
+        tier.append(start + size)
+        start += size + 1
+    return found, sizes
 
 
 def _size_of_block(values: np.ndarray) -> int:
-    """How many of the first rows add up to the next one, or 0."""
+    """How many of the first rows add up to the next one, or 0. A few may do so by chance too."""
     for rows in (values[:SHORT_BLOCK], values[: SHORT_BLOCK**2], values):
         sums = np.cumsum(np.nan_to_num(rows[:-1]), axis=0)
-        is_near = (abs(rows[1:] - sums) < ROUNDING * abs(sums)).any(1)
-        for size in 1 + np.flatnonzero(is_near)[:SHORT_BLOCK]:
-            if size > 1 and _adds_up(rows[size], rows[:size]):
-                return int(size)
+        sizes = 1 + np.flatnonzero((abs(rows[1:] - sums) < ROUNDING * abs(sums)).any(1))
+        evidence = {size: _evidence(rows[size], rows[:size]) for size in sizes[:SHORT_BLOCK]}
+        if any(map(any, evidence.values())):
+            return int(max(evidence, key=lambda k: (evidence[k], k if evidence[k][0] else -k)))
     return int(len(values) > 1 and not (abs(values[1] - values[0]) > 0).any())  # a block of one
 
 
 def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> list[int]:
-    """A column's largest row, or all rows with one label, if they add up to the rest."""
+    """All rows with one label, or a column's largest row, if they add up to the rest."""
     halves = np.nansum(values, axis=0) / 2
+    for _, labels in text.items():
+        codes, _ = pd.factorize(labels, use_na_sentinel=False)
+        sums = np.transpose([np.bincount(codes, column) for column in np.nan_to_num(values).T])
+        tiers = sums / (2 * halves - sums)  # 2 if the label is that of the grand total too
+        adds_up = (abs(tiers - 1) < CLOSE) | (abs(tiers - 2) < CLOSE)
+        for code in np.flatnonzero(adds_up.sum(1) >= 2):
+            if 3 * (codes == code).sum() <= len(codes) > MIN_ROWS:
+                return np.flatnonzero(codes == code).tolist()
     for row in {*np.nan_to_num(abs(values)).argmax(0)}:
         if not (2 * abs(values[row]) > abs(halves)).any():
             continue
@@ -149,14 +171,8 @@ def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> list[int]:
             range(FOOT if row + FOOT >= len(values) else 1),
         )
         ends = [len(others) - count for count in left_off]
-        if any(end >= MIN_ROWS and _adds_up(values[row], others[:end]) for end in ends):
+        if any(end >= MIN_ROWS and any(_evidence(values[row], others[:end])) for end in ends):
             return [row]
-    for _, labels in text.items():
-        codes, _ = pd.factorize(labels, use_na_sentinel=False)
-        sums = np.transpose([np.bincount(codes, column) for column in np.nan_to_num(values).T])
-        for code in np.flatnonzero((abs(sums - halves) < CLOSE * abs(halves)).sum(1) >= 2):
-            if 3 * (codes == code).sum() <= len(codes) > MIN_ROWS:
-                return np.flatnonzero(codes == code).tolist()
     return []
 
 
@@ -171,16 +187,21 @@ def _labelled_at_an_end(text: pd.DataFrame) -> list[int]:
 
 
 def _statistics_beside(values: np.ndarray, is_total: np.ndarray) -> list[int]:
-    """Means, minima and the like in the foot. Over its total, one alone may be an observation."""
-    foot = np.arange(len(values))[-FOOT:]
-    top = foot[is_total[foot]][0]
-    for first in [*range(max(top - FOOT, MIN_NAMED_ROWS), top - 1), top]:
-        body = np.where(is_total[:, None], np.nan, values)[: max(first, 1)]
+    """Means, minima and the like, right over a grand total in the foot or anywhere under it."""
+    last = np.flatnonzero(is_total)[-1]
+    for first in range(min(max(last - FOOT, MIN_NAMED_ROWS), last), last + 1):
+        body, foot = np.where(is_total[:, None], np.nan, values)[: max(first, 1)], values[first:]
         low, median, high = np.nanquantile(body, [0, 0.5, 1], 0)
         spread = np.nanstd(body, 0, ddof=1)
         centres = [np.nanmean(body, 0), median, low, high, np.isfinite(body).sum(0)]
-        gaps = abs(values[first:, None] - np.array([*centres, spread, spread**2, high - low]))
-        is_statistic = (~(gaps > NEAR_A_STATISTIC * spread).any(2)).any(1)
-        if is_statistic[: top - first].all():
+        gaps = abs(foot[:, None] - np.array([*centres, spread, spread**2, high - low]))
+        rounding = np.minimum(1.01 * _last_digit(foot), NEAR_A_STATISTIC * spread)
+        is_statistic = (~(gaps > rounding[:, None]).any(2)).any(1) & ~_are_digits(foot).all(1)
+        if (is_statistic | is_total[first:])[: last - first].all():
             break
     return (first + np.flatnonzero(is_statistic)).tolist()
+
+
+def _are_digits(values: np.ndarray) -> np.ndarray:
+    """Numbers of one digit agree by chance."""
+    return np.isin(values, range(10))

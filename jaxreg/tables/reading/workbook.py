@@ -12,7 +12,6 @@ from jaxreg.tables.names import listed, loosely
 from jaxreg.tables.reading.frames import table_of
 from jaxreg.tables.reading.header import find_header, head_of
 from jaxreg.tables.reading.shapes import UNSAVED
-from jaxreg.tables.reading.skipping import Skip
 from jaxreg.tables.reading.source import Source
 from jaxreg.tables.reading.table import Format, Table, without_empty_rows
 
@@ -23,18 +22,22 @@ def open_workbook(source: Source, wanted: Sequence[object], form: Format) -> Tab
     sheet = book[_sheet_name(form.sheet, shown, book.sheetnames)]
     others = [other for other in shown if other != sheet.title]
     hint = f"; to read another sheet, set the sheet option: {listed(others)}" if others else ""
-    rows, skip = _saved_values(sheet, source), Skip(form.skip)
+    rows, skip = _saved_values(sheet, source), form.skip
     if not any(map(any, rows)):
         raise JaxregError(f"the sheet {sheet.title!r} is empty{hint}")
 
+    merges = sheet.merged_cells.ranges
+    for merged in merges:  # only the first of its cells holds the value
+        for row in rows[merged.min_row : merged.max_row]:
+            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     text = (["" if cell is None else str(cell).strip() for cell in row] for row in rows)
     head = head_of(skip.blanking(text, []), is_filled=any)
     header = find_header(head, wanted, form.header)
+    # A header that is merged downwards has the names of its columns in its last row.
+    ends = [m.max_row for m in merges if m.min_row == header.first_row and m.max_row < len(head)]
+    if form.header is not False and ends and head[max(ends) - 1]:
+        header = header._replace(names=head[max(ends) - 1], first_row=max(ends))
     header.check(head, first_line=header.first_row + 1, skip=skip)
-    for merged in sheet.merged_cells.ranges:  # only the first of its cells holds the value
-        if merged.min_row > header.first_row:
-            for row in rows[merged.min_row : merged.max_row]:
-                row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     body = list(skip.blanking(rows, [None] * len(rows[0])))[header.first_row :]
     frame = pd.DataFrame(body).reindex(columns=range(len(header.names)))
     return table_of(
@@ -68,7 +71,7 @@ def _saved_values(sheet: Any, source: Source) -> list[list[Any]]:
 def _sheet_name(given: str | int | None, shown: list[str], names: list[str]) -> str:
     if given is None:
         return shown[0]
-    if isinstance(given, int):
+    if isinstance(given, int) and str(given) not in names and given < len(names):
         return names[given]
     for name in names:
         if loosely(name) == loosely(given):
