@@ -66,8 +66,8 @@ def formula_matrix(data: Any, formula: Formula, roles: Roles, form: Format) -> M
     if lost := [read[key].name for key in keys if key not in columns]:
         raise JaxregError(f"take {lost[0]!r} out of the formula: {design.left_out[lost[0]]}")
 
-    (usable,) = design.usable()
-    rows = usable.is_usable
+    ((_, rows),) = design.judged()
+    usable = part.take(rows)
     in_use = {key: cells.where(rows) for key, cells in read.items()}  # others may have other levels
     values |= _of_names(factors, design.columns, in_use, design.table)
     for factor in factors:

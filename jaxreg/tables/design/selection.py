@@ -39,11 +39,10 @@ class Part(NamedTuple):
     weights: pd.Series | None
     clusters: pd.Series | None
     values: list[pd.Series]  # of each feature
-    is_usable: Any = None  # for each of the rows, in a part that has been judged
 
     def take(self, rows: Any) -> "Part":
         y, weights, clusters = (None if c is None else c.iloc[rows] for c in self[:3])
-        return Part(y, weights, clusters, [column.iloc[rows] for column in self.values], rows)
+        return Part(y, weights, clusters, [column.iloc[rows] for column in self.values])
 
 
 class Design:
@@ -82,7 +81,11 @@ class Design:
         return self._loaded
 
     def usable(self) -> Iterator[Part]:
-        """The rows that can be fitted, by chunks. It makes the `tally` as it goes."""
+        """The rows that can be fitted, by chunks."""
+        return (part if keep.all() else part.take(keep) for part, keep in self.judged())
+
+    def judged(self) -> Iterator[tuple[Part, np.ndarray]]:
+        """Each part, and which of its rows can be fitted. It makes the `tally` as it goes."""
         self.tally = tally = Tally()
         for part in self.parts():
             read = zip(self.columns, [part.y, *part.values])
@@ -98,7 +101,7 @@ class Design:
             tally.n_zero_weight += int((complete & ~keep).sum())
             if part.weights is not None:
                 tally.log_weights += np.log(part.weights[keep]).sum()
-            yield part._replace(is_usable=keep) if keep.all() else part.take(keep)
+            yield part, keep
         if not tally.n_rows:
             missing_in, names = (
                 dict(tally.missing_in.most_common()),
@@ -202,9 +205,9 @@ class Design:
     def _levels_in_usable_rows(self) -> dict[int, set[str]]:
         is_text = [f.reading.kind == "text" and not f.is_own for f in self.features]
         found: dict[int, set[str]] = {i: set() for i in np.flatnonzero(is_text).tolist()}
-        for part in self.usable() if found else ():
+        for part, keep in self.judged() if found else ():
             for i, levels in found.items():
-                levels.update(part.values[i].unique())
+                levels.update(part.values[i][keep].unique())
             if sum(map(len, found.values())) > MAX_INDICATORS:
                 i = max(found, key=lambda i: len(found[i]))
                 raise JaxregError(

@@ -90,6 +90,10 @@ class Evidence:
         typed = next(iter(self.typed), None)
         if typed in ("text", "other") or not self.has_text:
             return typed or "empty"
+        if not self.text.str.contains(
+            "[0-9]|(?i:inf|true|false)|#"
+        ).any():  # spare the slower tests
+            return "text"
         if dates.are_times(self.text, self.date_format):
             return "time"
         if self._are_dates():
