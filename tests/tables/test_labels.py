@@ -70,7 +70,7 @@ def as_from_r(table):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_quoted_na_is_a_level_and_a_bare_one_is_missing(saved, stream):
-    table = table_with(["EU", "NA", "AS"])
+    table = table_with(["Western Europe", "NA", "South Asia"])
     table.loc[0, "x"] = table.loc[2, "g"] = np.nan
     model = fit(path := saved(as_from_r(table)), "y", stream=stream)
     assert model.missing_in == {"x": 1, "g": 1}

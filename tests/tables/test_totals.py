@@ -170,3 +170,10 @@ def test_random_groups_lose_their_subtotals_and_no_other_row(seed, n_groups, is_
     rows = np.concatenate([parts, parts.sum(1, keepdims=True)], axis=1).reshape(-1, 2)
     table = pd.DataFrame([*rows, parts.sum((0, 1))], columns=["x", "y"])
     assert fit(table, "y", totals="drop").design.x.tolist() == parts[..., 0].ravel().tolist()
+
+
+def test_a_long_group_that_the_kept_rows_cut_short_is_no_broken_subtotal(monkeypatch):
+    monkeypatch.setattr("jaxreg.tables.reading.totals.MAX_ROWS", 25)
+    groups = [EXACT[:3], EXACT[3:6], EXACT[6:9], EXACT[9:]]
+    table = pd.concat(part for rows in groups for part in (rows, total("", rows, digits=9)))
+    assert fit(table, "y", ["x", "z"], totals="drop").n_rows == 24

@@ -10,9 +10,8 @@ import pandas as pd
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design.encode import Column
 from jaxreg.tables.names import as_list, find_columns, loosely
-from jaxreg.tables.reading.cells import Reading, as_text, kind_of_dtype
+from jaxreg.tables.reading.cells import Reading
 from jaxreg.tables.reading.opening import open_table
-from jaxreg.tables.reading.shapes import MISSING
 from jaxreg.tables.reading.survey import Survey
 from jaxreg.tables.reading.table import Format, Table
 
@@ -79,9 +78,8 @@ def choose_columns(
         raise JaxregError(f"the target {name!r} cannot also be a feature")
     numeric = {taken[name] for name in roles._replace(cluster=None).names}
     as_levels = set(table.find(form.categorical)) - numeric
-    survey = Survey(
-        table, form, {*taken.values(), *asked, *implied, *in_code} - excluded, as_levels
-    )
+    used = {*taken.values(), *asked, *implied, *in_code} - excluded
+    survey = Survey(table, form, used, as_levels)
 
     if roles.target is not None:
         roles = roles._replace(target=_numeric_column(survey, taken[roles.target]))
@@ -125,29 +123,6 @@ def _label_column(survey: Survey, position: int) -> Column:
     is_text = survey.columns[position].kind == "text"
     reading = survey.reading(position) if is_text else Reading("text")
     return Column(survey.table.names[position], position, reading)
-
-
-def own_column(survey: Survey, position: int, is_label: bool) -> Column:
-    """For a formula's code: with a typed table's own type, and with no date guessed from digits."""
-    evidence, cells = survey.columns[position], next(survey.table.chunks())[position]
-    if survey.table.first_line is None:
-        kind = kind_of_dtype(pd.Series(getattr(cells.dtype, "categories", cells)))
-        reading = Reading(kind if kind and kind != "other" else "text", missing=frozenset({""}))
-    elif evidence.as_levels or evidence.kind == "boolean":
-        reading = survey.reading(position)
-    elif is_label and evidence.kind != "date":  # numbers, unless that would make two labels one
-        text = as_text(cells.drop_duplicates())
-        numbers = pd.to_numeric(text[~text.isin(MISSING)], errors="coerce").astype(float)
-        are_numbers = (
-            numbers.is_unique and numbers.abs().lt(2**53).all() and evidence.kind != "text"
-        )
-        reading = Reading("number") if are_numbers else _label_column(survey, position).reading
-    elif evidence.kind == "number" or (len(evidence.text) and evidence.text.str.isdigit().all()):
-        reading = survey.number_reading(position)
-    else:
-        reading = survey.reading(position)
-    dtype = cells.dtype if survey.table.first_line is None else np.dtype(np.void)  # which none has
-    return Column(survey.table.names[position], position, reading, own_dtype=dtype)
 
 
 def _why_not(survey: Survey, position: int, is_asked_for: bool) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 from unicodedata import normalize
 
 import numpy as np
@@ -14,7 +14,6 @@ from jaxreg.errors import JaxregError
 from jaxreg.tables.design import refusals
 from jaxreg.tables.names import listed, loosely
 from jaxreg.tables.reading.cells import Reading, as_text
-from jaxreg.tables.reading.dates import from_days
 from jaxreg.tables.reading.shapes import MISSING, SHEET_ERROR
 from jaxreg.tables.reading.table import Table
 
@@ -29,11 +28,7 @@ class Column:
     levels: tuple[str, ...] = ()
     has_base: bool = True  # whether the first level goes without an indicator
     is_optional: bool = False  # whether the user could leave it out
-    own_dtype: Any = None  # if it is read as the user has it, for the code of a formula
-
-    @property
-    def is_own(self) -> bool:
-        return self.own_dtype is not None
+    is_own: ClassVar[bool] = False  # see `own`
 
     @property
     def key(self) -> tuple[str, str, bool]:
@@ -48,41 +43,23 @@ class Column:
 
     def read(self, chunk: pd.DataFrame, table: Table) -> pd.Series:
         """Numbers, or text if it has levels, with NaN where a value is missing."""
-        cells = chunk[self.position].rename(self.name)
-        if self.is_own and table.first_line is None and cells.dtype == self.own_dtype:
-            return _safe_for_arithmetic(cells)
+        cells = chunk[self.position]
         if self.reading.kind == "text":
-            codes, distinct = pd.factorize(as_text(cells) if cells.dtype == object else cells)
-            # An accent can be stored in two ways, and so can a space.
-            levels = [
-                normalize("NFC", c).replace("\u00a0", " ")
-                for c in [*as_text(pd.Series(distinct)), ""]
-            ]
-            bad = np.array([bool(re.fullmatch(SHEET_ERROR, level)) for level in levels], bool)[
-                codes
-            ]
-            known = pd.Categorical([self._level(level) for level in levels])
-            values = (known.astype(object) if self.is_own else known)[codes]
+            values, bad = self._as_levels(cells)
+            bad &= table.first_line is not None
         else:
             values, bad = self.reading.values(cells)
-        if bad.any() and (self.reading.kind != "text" or table.first_line):
+        if bad.any():
             raise self._refusal(chunk, bad, table)
-        read = pd.Series(values, cells.index, values.dtype, name=self.name)
-        return self._as_fitted(read) if self.is_own else read
+        return pd.Series(values, cells.index, name=self.name)
 
-    def _as_fitted(self, read: pd.Series) -> pd.Series:
-        """From numbers or text back to the type that the code of a formula saw in the fit."""
-        if self.reading.kind == "date":
-            dates = pd.to_datetime(from_days(read.to_numpy()), utc=True)
-            return pd.Series(
-                dates.tz_convert(getattr(self.own_dtype, "tz", None)), read.index, name=self.name
-            )
-        if self.reading.kind == "boolean":
-            return read.astype("boolean")
-        is_known = (
-            read.dropna().isin(getattr(self.own_dtype, "categories", [])).all() and read.count()
-        )
-        return read.astype(self.own_dtype) if is_known else read
+    def _as_levels(self, cells: pd.Series) -> tuple[Any, np.ndarray]:
+        """Also which cells are a spreadsheet's errors. Each distinct cell is looked at once."""
+        codes, distinct = pd.factorize(as_text(cells) if cells.dtype == object else cells)
+        text = [*as_text(pd.Series(distinct)), ""]  # the code of a gap is -1
+        is_error = np.array([re.fullmatch(SHEET_ERROR, cell) is not None for cell in text])
+        levels = [None if cell in self.reading.missing else _as_level(cell) for cell in text]
+        return pd.Categorical(levels)[codes], is_error[codes]
 
     def _refusal(self, chunk: pd.DataFrame, bad: np.ndarray, table: Table) -> JaxregError:
         row, cell = next(as_text(chunk[self.position][bad][:1]).items())
@@ -91,11 +68,6 @@ class Column:
         place = f"column {self.name!r}, {table.locate(row)}"
         not_data = refusals.not_data(chunk, bad, table) if table.first_line else None
         return not_data or refusals.bad_cell(place, cell, self.reading, ways)
-
-    def _level(self, cell: str) -> str | None:
-        return (
-            None if cell in self.reading.missing else cell.strip('"') if cell in MISSING else cell
-        )
 
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -118,13 +90,9 @@ class Column:
         return np.array([-1 if code is None else code for code in [*found.values(), None]])[codes]
 
 
-def _safe_for_arithmetic(cells: pd.Series) -> pd.Series:
-    """Integers would overflow in a power with no word, so they are floats if that loses nothing."""
-    if cells.dtype.kind == "f" or (
-        cells.dtype.kind in "iu" and not (abs(cells.array) > 2**53).any()
-    ):
-        return cells.astype(float)
-    return cells.mask(cells.isin([""])) if cells.dtype.kind == "O" else cells
+def _as_level(cell: str) -> str:
+    """An accent can be stored in two ways, and so can a space. A mark may still have its quotes."""
+    return cell.strip('"') if cell in MISSING else normalize("NFC", cell).replace("\u00a0", " ")
 
 
 def _loosely(level: str) -> str:

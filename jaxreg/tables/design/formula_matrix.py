@@ -17,11 +17,12 @@ import pandas as pd
 from jaxreg.engine import Rows
 from jaxreg.errors import JaxregError
 from jaxreg.tables.design.code import Code
-from jaxreg.tables.design.columns import Roles, choose_columns, own_column
+from jaxreg.tables.design.columns import Roles, choose_columns
 from jaxreg.tables.design.encode import Column
 from jaxreg.tables.design.factor import Factor, Values, bare_values, without
 from jaxreg.tables.design.formula import Formula, explaining
 from jaxreg.tables.design.matrix import MAX_CELLS, Matrix, numbered, weights_of
+from jaxreg.tables.design.own import own_column
 from jaxreg.tables.design.selection import MAX_INDICATORS, Design
 from jaxreg.tables.reading.opening import open_table
 from jaxreg.tables.reading.table import Format, Table
@@ -126,6 +127,7 @@ def _design(data: Any, formula: Formula, roles: Roles, form: Format) -> tuple[De
     sides = formula.sides([name for name, i in others.items() if i in plain or name in position])
 
     columns: dict[Any, Column] = {}
+    inputs: dict[str, Column]
     factors = []
     for text, is_code in _factors(sides).items():
         if code := Code(text) if is_code else None:

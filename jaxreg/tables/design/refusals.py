@@ -1,7 +1,8 @@
 """What to say when a table cannot be fitted as it stands. Each message gives a way out."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,12 +77,11 @@ def _why_not_a_number(text: pd.Series, reading: Reading) -> str:
     return f"is not a number with the decimal mark {reading.decimal!r}"
 
 
-def no_rows(
-    n_missing: int, n_zero_weight: int, missing_in: Mapping[str, int], features: Sequence[str]
-) -> JaxregError:
+def no_rows(tally: Any, features: Sequence[str]) -> JaxregError:
+    n_missing, missing_in = tally.n_missing, dict(tally.missing_in.most_common())
     if not n_missing:
         return JaxregError("no rows are left to fit: all have weight 0")
-    zero = f", and {n_zero_weight:,} have weight 0" if n_zero_weight else ""
+    zero = f", and {tally.n_zero_weight:,} have weight 0" if tally.n_zero_weight else ""
     message = (
         f"no rows are left to fit: {n_missing:,} have a missing value{zero}. "
         f"Missing values by column: {counted(missing_in)}."

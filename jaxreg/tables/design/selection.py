@@ -1,6 +1,5 @@
 """Choose the rows to fit, and the levels that their text has."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -103,11 +102,7 @@ class Design:
                 tally.log_weights += np.log(part.weights[keep]).sum()
             yield part, keep
         if not tally.n_rows:
-            missing_in, names = (
-                dict(tally.missing_in.most_common()),
-                [f.name for f in self.features],
-            )
-            raise refusals.no_rows(tally.n_missing, tally.n_zero_weight, missing_in, names)
+            raise refusals.no_rows(tally, [feature.name for feature in self.features])
 
     def _read_parts(self) -> Iterator[Part]:
         seen, totals = 0, Totals(trusts_labels=self.table.first_line is not None)
@@ -194,9 +189,8 @@ class Design:
             ordered = in_order(levels, evidence.order)
             features[i] = replace(features[i], levels=ordered, has_base=has_base)
             has_base = True
-        is_idle = [not (feature.terms or feature.is_own) for feature in features]
-        idle = [feature.name for feature in itertools.compress(features, is_idle)]
-        self.features = [feature for feature, drop in zip(features, is_idle) if not drop]
+        idle = [feature.name for feature in features if not (feature.terms or feature.is_own)]
+        self.features = [feature for feature in features if feature.terms or feature.is_own]
         if idle:  # the rows that its gaps cost are back
             self.left_out |= dict.fromkeys(idle, ONE_LEVEL)
             self._loaded = []

@@ -50,10 +50,14 @@ def _open_file(source: Source, wanted: Sequence[object], form: Format, labels: l
     if suffix in (".parquet", ".pq") or suffixes[-2:] == [".parquet", ".gzip"]:
         return open_parquet(source, form)
     if suffix == ".dta":
-        codes, labelled = (
-            pd.read_stata(source.path, convert_categoricals=c) for c in (False, True)
-        )
-        # Labels such as "refused" for a few values leave a column one of numbers.
-        text = [n for n, c in labelled.items() if {*map(type, c.dropna().unique())} == {str}]
-        return open_frame(codes.assign(**{name: labelled[name] for name in text}), wanted)
+        return open_frame(_read_stata(source), wanted)
     return open_text(source, wanted, form, labels)
+
+
+def _read_stata(source: Source) -> pd.DataFrame:
+    """Labels such as "refused" for a few of its values leave a column one of numbers."""
+    table = pd.read_stata(source.path, convert_categoricals=False)
+    for name, labelled in pd.read_stata(source.path).items():
+        if all(isinstance(value, str) for value in labelled.dropna().unique()):
+            table[name] = labelled
+    return table

@@ -64,7 +64,7 @@ class Source:
             get_handle(stored, "rb", compression=self.compression, is_text=False) as unpacked,
             io.TextIOWrapper(unpacked.handle, form.encoding) as text,
         ):
-            blank = " " * width + "\n"  # before 3.0, pandas has no room for a line's empty cells
+            blank = " " * width + "\n"  # pandas 2.2 needs a character for each empty cell
             yield form.skip.blanking(text, blank) if form.skip else text, stored
 
     @contextlib.contextmanager

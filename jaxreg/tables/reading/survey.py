@@ -47,9 +47,7 @@ class Survey:
         codes = self.form.missing_codes(name)
         if evidence.kind == "text":
             is_literal = "text" in evidence.typed or "" in codes
-            marks = (
-                [] if is_literal else [m for m in evidence.marks if self._is_missing(m, position)]
-            )
+            marks = [m for m in evidence.marks if not is_literal and self._is_missing(m, position)]
             return Reading("text", missing=frozenset({"", *marks}))
         if evidence.kind == "number":
             return self.number_reading(position, may_be_months=not self.form.decimal)
@@ -79,10 +77,9 @@ class Survey:
         if self.table.quotes_text and mark == "NA":
             return True
         numbers = [e for e in self.columns if e.marks[mark] and e.kind not in ("text", "empty")]
-        share, *among_numbers = (
-            e.marks[mark] / e.n_cells for e in [self.columns[position], *numbers]
-        )
-        if numbers and share >= LARGE_SHARE and share > 2 * max(among_numbers):
+        among_numbers = max((e.marks[mark] / e.n_cells for e in numbers), default=0)
+        share = self.columns[position].marks[mark] / self.columns[position].n_cells
+        if numbers and share >= LARGE_SHARE and share > 2 * among_numbers:
             mark = mark.strip('"')
             raise JaxregError(
                 f"column {self.table.names[position]!r}: {mark!r} fills {share:.0%} of it, and "

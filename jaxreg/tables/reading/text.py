@@ -14,7 +14,7 @@ from jaxreg.tables.names import loosely
 from jaxreg.tables.progress import progress_bar
 from jaxreg.tables.reading.dates import is_numeric
 from jaxreg.tables.reading.header import head_of
-from jaxreg.tables.reading.layout import GAPS, Layout, find_layout
+from jaxreg.tables.reading.layout import BLANKS, GAPS, Layout, find_layout
 from jaxreg.tables.reading.row_checks import RowChecks
 from jaxreg.tables.reading.shapes import MARKS, MISSING, hints_at_thousands, quoted, shape_of
 from jaxreg.tables.reading.source import Source
@@ -51,19 +51,16 @@ def open_text(source: Source, wanted: Sequence[object], form: Format, labels: li
     layout = find_layout(head, wanted, form)
     layout.header.check(layout.head, layout.first_line, form.skip)
     names, cells = layout.header.names, {cell for row in layout.body for cell in row}
-    start, columns = "".join(head), [*itertools.zip_longest(*layout.body, fillvalue="")]
+    columns = itertools.zip_longest(*layout.body, fillvalue="")
     unparsed = {i for i, name in enumerate(names) if loosely(name) in map(loosely, labels)}
     numbers = [column for i, column in enumerate(columns) if i not in unparsed]
-    # Any program quotes a cell that holds a separator or a quote, but R quotes the others too.
-    plain = [c for c in cells if '"' in start and not re.search(r'[,;|"\s]', c)]
-    words = [cell for cell in plain if shape_of(cell) == "text"]
     table = Table(
         names=names,
         chunks=lambda: iter([]),
         streamed=source.likely_text_size > STREAM_BYTES if form.stream is None else form.stream,
         separator=layout.separator,
         decimal=form.decimal or _decimal_mark(numbers),
-        quotes_text=bool(words) and all(quoted(word) in start for word in words),
+        quotes_text=_quotes_text("".join(head), cells, layout.separator),
         first_line=layout.first_line,
         skip=form.skip,
         hint="; if that should be several, set the separator option" if len(names) == 1 else "",
@@ -80,6 +77,14 @@ def open_text(source: Source, wanted: Sequence[object], form: Format, labels: li
         return replace(table, chunks=chunks, with_text=with_text)
 
     return with_text(())
+
+
+def _quotes_text(start: str, cells: set[str], separator: str) -> bool:
+    """Any program quotes a cell that holds a separator or a quote, but R quotes the others too."""
+    forcing = {'"', "\n", *(" \t" if separator in BLANKS else separator)}
+    plain = [cell for cell in cells if not forcing & set(cell)]
+    words = [cell for cell in plain if '"' in start and shape_of(cell) == "text"]
+    return bool(words) and all(quoted(word) in start for word in words)
 
 
 def _decimal_mark(columns: list[tuple[str, ...]]) -> str | None:

@@ -1,5 +1,6 @@
 """Find rows of totals by their arithmetic. They would otherwise be fitted as huge outliers."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -39,7 +40,8 @@ class Totals:
         self.numbers.append(pd.DataFrame(dict(enumerate(columns)), rows, copy=False))
         self.text.append(chunk[text[:MAX_TEXT_COLUMNS]].set_axis(rows))
         if rows.start <= MAX_ROWS < rows.stop:
-            self.is_condensed = not len(self.rows(first=MAX_ROWS))
+            with contextlib.suppress(JaxregError):  # the last group is cut short
+                self.is_condensed = not len(self.rows(first=MAX_ROWS))
         if self.is_condensed:
             self.numbers, self.text = [_condensed(pd.concat(self.numbers))], [self.text[-1][-FOOT:]]
 
