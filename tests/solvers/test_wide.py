@@ -1,5 +1,6 @@
 """No more rows than columns, counting the rows that have weight."""
 
+import itertools
 from functools import partial
 
 import jax
@@ -9,6 +10,7 @@ import pytest
 from jax.test_util import check_grads
 
 from jaxreg import (
+    RunningFit,
     gradient_descent,
     least_squares,
     least_squares_from_chunks,
@@ -196,17 +198,27 @@ def test_the_derivative_at_a_zero_weight_is_that_rows_influence(x64, n):
     np.testing.assert_allclose(jax.jit(jax.jacrev(outputs))(weights), expected, atol=1e-10)
 
 
+def by_a_running_fit(X, y, weights):
+    fit = RunningFit.empty(X.shape[1]).update(X, y, weights)
+    return fit.solve(), fit.covariance()
+
+
 @pytest.mark.slow
-def test_low_rank_rows_have_the_derivatives_of_the_pseudo_inverse(x64):
+@pytest.mark.parametrize(
+    ("solve", "shape"),
+    [(least_squares, (6, 8)), (least_squares, (9, 4)), (by_a_running_fit, (9, 4))],
+)
+def test_low_rank_data_have_two_derivatives_of_the_shortest_solution(x64, solve, shape):
     rng = np.random.default_rng(0)
-    mixing, y = rng.normal(size=(2, 8)), rng.normal(size=6)
+    (n, d), y = shape, rng.normal(size=shape[0])
 
     @jax.jit
-    def outputs(factors, weights):
-        fit = least_squares(factors @ mixing, y, weights=weights)
-        return jnp.hstack([*fit.params, fit.rss])
+    def outputs(factors, mixing, weights):
+        leaves = jax.tree.leaves(solve(factors @ mixing, y, weights=weights))
+        return jnp.hstack([leaf.ravel() for leaf in leaves if leaf.dtype == float])
 
-    check_grads(outputs, (rng.normal(size=(6, 2)), rng.uniform(1, 2, 6)), order=1, eps=1e-6)
+    arguments = rng.normal(size=(n, 2)), rng.normal(size=(2, d)), rng.uniform(1, 2, n)
+    check_grads(outputs, arguments, order=2, modes=["rev"], eps=1e-6)
 
 
 @pytest.mark.slow
@@ -222,3 +234,57 @@ def test_a_batch_may_mix_members_with_few_rows_and_with_many(x64):
     for mask in masks:
         expected[mask] += jax.grad(total)(X[mask], y[mask])
     np.testing.assert_allclose(batched, expected, atol=1e-9)
+
+
+def from_a_path(X, y, weights, ridge):
+    path = ridge_path(X, y, ridge[None], weights=weights)
+    return path.params.coef[0], path.leave_one_out[0]
+
+
+def from_least_squares(X, y, weights, ridge):
+    fit = least_squares(X, y, weights=weights, ridge=ridge)
+    return fit.coef, fit.rss
+
+
+def from_a_running_fit(X, y, weights, ridge):
+    return RunningFit.empty(X.shape[1]).update(X, y, weights).solve(ridge).coef, 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("solve", "n"),
+    [
+        (from_least_squares, 10),
+        (from_least_squares, 40),
+        (from_a_path, 10),
+        (from_a_running_fit, 10),
+    ],
+)
+def test_a_huge_column_costs_float32_derivatives_no_digits(solve, n):
+    """Against differences in float64, with each column moved in proportion to its size."""
+    X, y, weights = tame(n, 30)
+    weights[10:] = 0
+    by_X, by_y, by_weights = tame(n, 30, seed=1)
+
+    def score(t, sizes, ridge):
+        moved = (X + t * by_X) * sizes, y + t * by_y, weights * (1 + t * by_weights)
+        coef, error = solve(*moved, ridge)
+        return np.sin(np.arange(30)) @ (coef * sizes) + error / 1000
+
+    slope = jax.jit(jax.grad(score))
+    for huge, ridge in itertools.product([1e3, 1e6], np.array([0.0, 1.0])):
+        sizes = np.r_[huge, huge**0.5, np.ones(28)]
+        expected = (score(1e-5, sizes, ridge) - score(-1e-5, sizes, ridge)) / 2e-5
+        assert slope(0.0, sizes, ridge) == pytest.approx(expected, rel=1e-4), (huge, ridge)
+
+
+@pytest.mark.slow
+def test_a_path_on_low_rank_rows_has_their_derivatives_at_a_ridge_of_zero(x64):
+    rng = np.random.default_rng(0)
+    mixing, y = rng.normal(size=(2, 8)), rng.normal(size=6)
+
+    @jax.jit
+    def coef(factors):
+        return ridge_path(factors @ mixing, y, [0.0]).params.coef
+
+    check_grads(coef, (rng.normal(size=(6, 2)),), order=1, modes=["rev"], eps=1e-6)

@@ -31,6 +31,7 @@ class RowFactor(NamedTuple):
     inverse_root: Matrix  # (n, n): inverse_root @ inverse_root.T inverts K, where it can be
     by_cholesky: Flag
     slopes: Slopes  # if not, the solution, since `Z.T @ dual` would round away its small directions
+    right_root: Matrix  # (d, n): and likewise `Z.T @ inverse_root`, for derivatives
     rank: Number  # of the fit, with the intercept
     dependent: Flag  # whether some rows are combinations of others, with no ridge to part them
     error: Number  # an estimate of the relative error of a solve
@@ -58,6 +59,7 @@ def factorise(centred: Centred) -> RowFactor:
         inverse_root=inverse_root,
         by_cholesky=np.True_,
         slopes=xp.zeros((d, centred.target.shape[1]), K.dtype),
+        right_root=xp.zeros((d, n), K.dtype),
         rank=(of_columns + moments.has_intercept).astype(np.int32),
         dependent=np.False_,
         error=eps * inverse_row_lengths((inverse_root**2).sum(1) * K.diagonal()).max(),
@@ -96,6 +98,7 @@ def _factorise_with_care(centred: Centred, diagonal: Matrix) -> RowFactor:
         inverse_root=inverse_root,
         by_cholesky=np.False_,
         slopes=xp.where(is_lost, np.nan, slopes),
+        right_root=right[:d] @ (P[:n] * inverted),
         rank=(of_columns + moments.has_intercept).astype(np.int32),
         dependent=~inverted.all(),
         error=epsilon(T) * xp.sqrt(rank.magnified(diagonal, inverse_root)),

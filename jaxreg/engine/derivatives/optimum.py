@@ -7,9 +7,7 @@ By the implicit function theorem, with `theta` held fixed on the right,
 So the derivatives do not depend on how the optimum was found, and all solvers have the same ones.
 Nothing is differentiated through a factorisation, where repeated singular values would give NaN.
 
-If H is singular, that leaves the part of `d_theta` in its null space open. The shortest solution is
-the one of the form `H @ multiplier`, so it gains `null_projector @ d_H @ multiplier` as the null
-space turns (Golub and Pereyra, 1973).
+If H is singular, that leaves the part of `d_theta` in its null space to `null_space.py`.
 """
 
 from typing import Any
@@ -18,6 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.derivatives.null_space import Hessian, kept_shortest
 from jaxreg.engine.derivatives.wide import Outputs, for_few_rows
 from jaxreg.engine.descent.curvature import Curvature
 from jaxreg.engine.descent.problem import Problem, in_columns
@@ -38,14 +37,9 @@ def at_optimum(problem: Problem, theta: Theta, curvature: Curvature, singular: F
         method = (lambda _, v: curvature.solve(v)) if problem.loss is rss else curvature.solve_other
         return jax.lax.custom_linear_solve(times, vector, method, symmetric=True)
 
-    def if_singular(vector: Theta) -> Theta:
-        """An iterative solve of zeros takes no time, whichever way it is differentiated."""
-        return jnp.where(singular, vector, 0)
-
     root = jax.lax.custom_root(jax.grad(problem.objective), theta, lambda _, found: found, solve)
-    multiplier = curvature.solve(if_singular(theta))
-    turning = curvature.undetermined(if_singular(problem.hessian_times(multiplier)))
-    root += derivative_only(if_singular(turning))
+    hessian = Hessian(problem.hessian_times, curvature.solve, curvature.undetermined, singular)
+    root = kept_shortest(root, hessian)
     return problem.params(root), problem.rss(root)
 
 

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 
 from jaxreg.engine.closed_form.centred import Centred
 from jaxreg.engine.closed_form.path import Path, Spectrum
-from jaxreg.engine.derivatives.wide import deviations
+from jaxreg.engine.derivatives.wide import REFINEMENTS, deviations
 from jaxreg.engine.inputs.data import Data
 from jaxreg.engine.numerics.backend import epsilon, reciprocal
 from jaxreg.engine.numerics.shapes import Matrix, Number, Vector
-from jaxreg.engine.numerics.tracing import derivative_only
+from jaxreg.engine.numerics.tracing import derivative_only, with_derivatives_of
 
 
 def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spectrum) -> Path:
@@ -28,16 +28,22 @@ def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spect
 
     vectors, values = spectrum.left if wide else spectrum.right, spectrum.singular[:, None] ** 2
     rotated = (Z.T if wide else Z) @ vectors
-    gram = rotated.T @ rotated
-    change = derivative_only(gram + vectors.T @ moving.filling_times(vectors) if wide else gram)
+    if wide:  # beside a huge column, these two products would round the others away
+        rotated = with_derivatives_of(rotated, spectrum.right * spectrum.singular)
+        filling = centred.filling_eigenvalue**0.5 * (ones.T @ vectors)
+        is_filled = values.T > centred.filling_eigenvalue / 2
+        filling = jnp.where(is_filled, filling, derivative_only(filling))
+        change = derivative_only(rotated.T @ rotated + filling.T @ filling)
+    else:
+        change = derivative_only(rotated.T @ rotated)
     # For dependent rows, a ridge that changes half the digits stands for the limit at 0.
     least_ridge = epsilon(values) ** 0.5 * values.min(where=values > 0, initial=1)
+    least_ridge = jnp.where(wide & ~values.all(), least_ridge, 0)
 
     @jax.checkpoint
     def at(ridge: Number) -> Path:
+        ridge += jax.lax.stop_gradient((least_ridge - ridge).clip(min=0))
         diagonal = values + ridge
-        if wide:
-            diagonal = jnp.where(values > 0, diagonal, jnp.maximum(ridge, least_ridge))
         inverse = jax.lax.stop_gradient(reciprocal(diagonal))
 
         def solve(v: Matrix) -> Matrix:
@@ -59,6 +65,13 @@ def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spect
             ratio * reciprocal(one_minus_leverage),
             (rotated if wide else vectors) @ along,
         )
+
+        def refined(_: int, slopes: Matrix) -> Matrix:
+            imbalance = derivative_only(vectors.T @ (target - Z @ slopes) - ridge * along)
+            return slopes + jax.lax.stop_gradient(rotated) @ (inverse * imbalance)
+
+        if wide:
+            slopes = jax.lax.fori_loop(0, REFINEMENTS, refined, slopes)
         return Path(params(slopes), total * (residual**2).sum(0), (left_out**2).sum(0))
 
     return jax.lax.map(at, ridges / total / centred.unit / centred.unit)

@@ -17,7 +17,8 @@ from jaxreg.engine.closed_form.running import (
     inverse_root,
     less_the_origin,
 )
-from jaxreg.engine.derivatives.wide import Outputs
+from jaxreg.engine.derivatives.null_space import Hessian, kept_shortest
+from jaxreg.engine.derivatives.wide import REFINEMENTS, Outputs
 from jaxreg.engine.numerics.backend import reciprocal
 from jaxreg.engine.numerics.blocks import Rows, with_ones
 from jaxreg.engine.numerics.shapes import Matrix, Number, PerRow, PerVariable, Slopes
@@ -67,25 +68,31 @@ class _Equations(NamedTuple):
             lambda x: self.matrix @ x, v, lambda _, b: self.fixed_solve(b), symmetric=True
         )
 
-    def turning(self, solution: Matrix) -> Matrix:
-        """What a shortest solution gains as the null space turns; see `derivatives/optimum.py`.
+    def kept_shortest(self, coef: Matrix) -> Matrix:
+        """In the coordinates `coef / scale`, the shortest is the shortest in the usual sense."""
+        factor, inverse_scale = self.factor, self.factor.moments.x_inverse_scale[:, None]
+        varies = inverse_scale > 0
+        scale = jnp.where(varies, jax.lax.rsqrt(jnp.where(varies, self.metric, 1)), 0)
+        fixed_scale = without_derivatives(scale)
+        inverse = reciprocal(fixed_scale)
 
-        The solution is `matrix @ multiplier / metric`. It gains the null part of that change.
-        """
-        factor, metric = self.factor, without_derivatives(self.metric)
-        multiplier = self.fixed_solve(metric * solution)
-        change = derivative_only(self.matrix @ multiplier - self.metric * solution)
-        change *= reciprocal(metric)
-        inverse_scale = factor.moments.x_inverse_scale[:, None]
-        fitted = factor.root @ (change * reciprocal(inverse_scale))
-        null_part = change - inverse_scale * (factor.inverse_root @ fitted)
-        is_singular = factor.rank < len(solution) + factor.moments.has_intercept
-        return jnp.where(is_singular & (inverse_scale > 0), null_part, 0)
+        def less_its_range(_: int, v: Matrix) -> Matrix:
+            fitted = factor.root @ (fixed_scale * v * reciprocal(inverse_scale))
+            return jnp.where(
+                varies, v - inverse * inverse_scale * (factor.inverse_root @ fitted), 0
+            )
+
+        hessian = Hessian(
+            times=lambda v: scale * (self.matrix @ (scale * v)),
+            pseudo_solve=lambda v: inverse * self.fixed_solve(inverse * v),
+            null_part=lambda v: jax.lax.fori_loop(0, REFINEMENTS, less_its_range, v),
+            is_singular=factor.rank < len(coef) + factor.moments.has_intercept,
+        )
+        return scale * kept_shortest(coef * reciprocal(scale), hessian)
 
     def inverse(self) -> Matrix:
-        identity = jnp.eye(len(self.matrix), dtype=self.matrix.dtype)
-        turning = self.turning(self.fixed_solve(identity))
-        return self.solve(identity) + turning + turning.T
+        inverse = self.solve(jnp.eye(len(self.matrix), dtype=self.matrix.dtype))
+        return self.kept_shortest(self.kept_shortest(inverse).T)
 
     @property
     def variance_of_the_mean(self) -> Number:
@@ -106,7 +113,7 @@ def _equations(summary: Summary, ridge: Number, factor: Factor) -> _Equations:
 def of_the_fit(summary: Summary, ridge: Number, factor: Factor, coef: Slopes) -> Outputs:
     equations, d = _equations(summary, ridge, factor), len(coef)
     imbalance = derivative_only(equations.right - equations.matrix @ coef)
-    coef += equations.solve(imbalance) + equations.turning(coef)
+    coef = equations.kept_shortest(coef + equations.solve(imbalance))
     mean = factor.moments.mean + equations.offset
     to_residuals = jnp.vstack([-coef, jnp.eye(coef.shape[1], dtype=coef.dtype)])
     rss = (to_residuals * (equations.centred @ to_residuals)).sum()

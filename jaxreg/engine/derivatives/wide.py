@@ -1,10 +1,10 @@
-"""Derivatives of a fit to few rows, from the equation in one unknown for each row.
+"""Derivatives of a fit to few rows, from equations with one more unknown for each row.
 
 The equation in the coefficients would divide its own rounding by the ridge. With X and y centred,
 
-    weights * (X @ X.T @ alpha - y) + ridge * alpha = 0        coef = X.T @ alpha
+    weights * (X @ coef - y) + ridge * alpha = 0        X.T @ alpha - coef = 0
 
-This is smooth in a weight of 0, where a square root of the weights would not be. It is solved for
+These are smooth in a weight of 0, where a square root of the weights is not. They are solved for
 `dual = alpha / root`, with `root` a constant: the root of each row's share, or 1 for a row of
 weight 0. At the weights that were given, the rows with weight then have the matrix K of
 `closed_form/wide.py`.
@@ -34,6 +34,12 @@ from jaxreg.engine.solution import Fit
 from jaxreg.loss import Params
 
 Outputs: TypeAlias = tuple[Params, Number]  # and the RSS
+REFINEMENTS = 4  # each wins back a precision's digits; a column 10**k times the others costs 2 * k
+
+
+class _Unknowns(NamedTuple):
+    dual: Targets
+    slopes: Slopes
 
 
 class Deviations(NamedTuple):
@@ -111,43 +117,92 @@ def _by_the_dual(
     ones, moving_ridge = centred.moments.has_intercept * root, data.ridge / total / centred.unit
     moving_ridge /= centred.unit
 
-    def equation(dual: Targets) -> Targets:
-        filling = centred.filling_eigenvalue * ones * (ones * dual).sum(0)
-        return (
-            relative_weight * (matmul(Z, (dual.T @ Z).T) + filling - target) + moving_ridge * dual
-        )
+    # The unknowns are `dual` above `slopes`: JAX cannot transpose a solve of a pair if one is fixed.
 
-    # The equation's matrix is K on the rows with weight, and the ridge alone on the others.
+    def equations(unknowns: Matrix) -> Matrix:
+        dual, slopes = jnp.split(unknowns, [len(Z)])
+        filling = _filling_eigenvalue(centred, factor) * ones * (ones * dual).sum(0)
+        of_rows = relative_weight * (matmul(Z, slopes) + filling - target) + moving_ridge * dual
+        return jnp.vstack([of_rows, (dual.T @ Z).T - slopes])
 
     def in_all_rows(of_few: Targets) -> Targets:
         of_few = jnp.where(centred.root_share[:, None] > 0, of_few, 0)
         return of_few if index is None else jnp.zeros_like(y).at[index].add(of_few)
 
-    def solve_active(v: Targets) -> Targets:
-        v = v if index is None else v[index]
-        return in_all_rows(factor.solve(jnp.where(centred.root_share[:, None] > 0, v, 0)))
+    def in_few_rows(v: Targets) -> Targets:
+        return jnp.where(centred.root_share[:, None] > 0, v if index is None else v[index], 0)
 
-    def solve_each_part(v: Targets) -> Targets:
-        return jnp.where(active, solve_active(v), finite_part(v * reciprocal(ridge)))
+    def solve_each_part(v: Matrix) -> Matrix:
+        """A row of weight 0 has the ridge alone on its `dual`."""
+        b, a = jnp.split(v, [len(Z)])
+        dual, slopes = _solve_with_weight(centred, factor, in_few_rows(b), a)
+        dual = jnp.where(active, in_all_rows(dual), finite_part(b * reciprocal(ridge)))
+        return jnp.vstack([dual, slopes])
 
-    def solve_twice(times: Linear, v: Targets) -> Targets:
+    def solve_twice(times: Linear, v: Matrix) -> Matrix:
         """The second solve refines the first, and adds what rows of weight 0 do to the others."""
         first = solve_each_part(v)
         return first + solve_each_part(v - times(first))
 
-    def solve(times: Linear, v: Targets) -> Targets:
+    def solve(times: Linear, v: Matrix) -> Matrix:
         return jax.lax.custom_linear_solve(times, v, solve_twice, transpose_solve=solve_twice)
 
-    dual = jax.lax.custom_root(equation, in_all_rows(estimate.dual), lambda _, found: found, solve)
-    # Rows that conflict leave residuals r, and add `pinv(Z.T @ Z) @ d_Z.T @ r` to the change. That
-    # takes two solves, as `pinv(Z.T @ Z) = Z.T @ pinv(K) @ pinv(K) @ Z`.
-    fixed_Z, conflict = without_derivatives(Z), in_all_rows(estimate.residual * factor.dependent)
-    of_conflict = solve_active(solve_active(fixed_Z @ (conflict.T @ Z).T))
-    slopes = with_derivatives_of((dual.T @ Z + of_conflict.T @ fixed_Z).T, estimate.slopes)
+    unknowns = jnp.vstack([in_all_rows(estimate.dual), estimate.slopes])
+    unknowns = jax.lax.custom_root(equations, unknowns, lambda _, found: found, solve)
+    dual, slopes = jnp.split(unknowns, [len(Z)])
 
+    def with_conflicts() -> Slopes:
+        """Rows that conflict leave residuals r, which add `pinv(Z.T @ Z) @ Z.T @ r`.
+
+        That is 0 but for its derivatives. A second step makes the second ones right too.
+        """
+
+        def to_dual(v: Slopes) -> Targets:
+            return factor.inverse_root @ (factor.right_root.T @ v)
+
+        def newton_step(slopes: Slopes) -> Slopes:
+            gradient = derivative_only(Z.T @ (relative_weight * (target - Z @ slopes)))
+            return factor.right_root @ (factor.inverse_root.T @ to_dual(gradient))
+
+        step = newton_step(slopes)
+        step += derivative_only(Z).T @ in_all_rows(to_dual(step))  # to stay a sum of rows
+        return slopes + step + newton_step(slopes + step)
+
+    slopes = replace_if(factor.dependent, with_conflicts, slopes)
     from_dual = moving_ridge * dual * reciprocal(relative_weight)  # which cancels nothing
     residual = jnp.where(~active | factor.dependent, target - Z @ slopes, from_dual)
     return params(slopes), total * (relative_weight * residual * residual).sum()
+
+
+def _filling_eigenvalue(centred: Centred, factor: Any) -> Number:
+    """Any gives the same solution. Beside a huge column, only a small one rounds nothing away."""
+    smallest = reciprocal(jnp.sum(factor.inverse_root**2))
+    return jnp.where(factor.by_cholesky, centred.filling_eigenvalue, smallest)
+
+
+def _solve_with_weight(centred: Centred, factor: Any, b: Targets, a: Slopes) -> _Unknowns:
+    """For the rows with weight: `Z @ slopes + ridge * dual = b` and `Z.T @ dual - slopes = a`."""
+    Z, ones = centred.Z, centred.ones
+
+    def with_care() -> _Unknowns:
+        """Beside a huge column, `Z @ a` and `Z.T @ dual` would round all the others away."""
+        along_ones = ones * (ones * b).sum(0)
+
+        def moved(old: _Unknowns, step: Targets) -> _Unknowns:
+            dual, slopes = old
+            return _Unknowns(dual + factor.inverse_root @ step, slopes + factor.right_root @ step)
+
+        def refined(_: int, old: _Unknowns) -> _Unknowns:
+            left = b - along_ones - Z @ old.slopes - centred.ridge * old.dual
+            return moved(old, factor.inverse_root.T @ left)
+
+        first = moved(_Unknowns(jnp.zeros_like(b), -a), factor.right_root.T @ a)
+        dual, slopes = jax.lax.fori_loop(0, REFINEMENTS, refined, first)
+        dual += along_ones * reciprocal(_filling_eigenvalue(centred, factor) + centred.ridge)
+        return _Unknowns(dual, slopes)
+
+    dual = factor.solve(b + matmul(Z, a))
+    return replace_if(~factor.by_cholesky, with_care, _Unknowns(dual, (dual.T @ Z).T - a))
 
 
 class _ByProducts(NamedTuple):
@@ -157,6 +212,7 @@ class _ByProducts(NamedTuple):
     by_cholesky: Flag = np.True_
     dependent: Flag = np.False_
     slopes: Number = 0
+    inverse_root: Number = 0
 
 
 def _by_products(centred: Centred) -> Any:
@@ -166,8 +222,4 @@ def _by_products(centred: Centred) -> Any:
         product = matmul(Z, (v.T @ Z).T) + centred.ridge * v + centred.filling_times(v)
         return product / mean_eigenvalue
 
-    def solve(_: Linear, v: Targets) -> Targets:
-        return pseudo_solve_each(times, v).solution / mean_eigenvalue
-
-    # As a "solve", JAX differentiates and transposes it without looking inside its loop.
-    return _ByProducts(lambda v: jax.lax.custom_linear_solve(lambda x: x, v, solve, symmetric=True))
+    return _ByProducts(lambda v: pseudo_solve_each(times, v).solution / mean_eigenvalue)

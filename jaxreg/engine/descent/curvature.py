@@ -8,7 +8,6 @@ much as a gradient. Vectors here are shaped like `theta`, with a column for each
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -177,12 +176,7 @@ class Curvature(NamedTuple):
         if self.factor is not None:
             slopes, basis = vector[1:], self.factor.basis
             return jnp.pad(slopes - basis @ (basis.T @ slopes), ((1, 0), (0, 0)))
-
-        def project(_: Linear, vector: Theta) -> Theta:
-            return self._split(vector).residual * (2 * self.moments.total)
-
-        # As a "solve", JAX differentiates and transposes it without looking inside its loop.
-        return jax.lax.custom_linear_solve(lambda v: v, vector, project, symmetric=True)
+        return self._split(vector).residual * (2 * self.moments.total)
 
     def _split(self, vector: Theta) -> krylov.Split:
         return krylov.pseudo_solve_each(
