@@ -126,6 +126,30 @@ def test_with_a_ridge_ok_means_near_however_flat_the_valley_is(noise):
     assert arrived[-1]
 
 
+def near_twins(gap, noise):
+    """Float32 columns of which two differ by `gap`, with coefficients 1 and -1."""
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(N, D)), np.r_[1, -1, rng.normal(size=D - 2) / D**0.5]
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    return np.float32(X), np.float32(X @ coef + noise * gap * rng.normal(size=N))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gap", [1e-3, 1e-4])
+def test_with_no_ridge_ok_means_near_until_the_columns_are_collinear(gap):
+    for noise in (0, 10):
+        X, y = near_twins(gap, noise)
+        assert_near(conjugate_gradient(jnp.asarray(X), y), X, y, tolerance=2e-3)
+        assert not gradient_descent(jnp.asarray(X), y, max_steps=1000, throw=False).ok
+
+
+@pytest.mark.slow
+def test_nor_do_derivatives_take_near_twins_for_twins():
+    X, y = near_twins(1e-4, noise=10)
+    found = jax.jit(jax.grad(lambda y: conjugate_gradient(X, y).coef[0]))(y)
+    assert distance(found, np.linalg.pinv(np.float64(X) - np.float64(X).mean(0))[0]) < 1e-2
+
+
 def collinear():
     X, y, _ = plain()
     X[:, 0], X[:, 1] = X[:, 2], 1.8 * X[:, 3] + 32

@@ -6,12 +6,13 @@ much as a gradient. Vectors here are shaped like `theta`, with a column for each
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.engine.closed_form.factor import Factor
+from jaxreg.engine.closed_form.rank import arithmetic_noise
 from jaxreg.engine.closed_form.standardise import Moments, Standardisation
 from jaxreg.engine.numerics import krylov
 from jaxreg.engine.numerics.backend import epsilon, length, namespace, reciprocal
@@ -107,8 +108,9 @@ class Curvature(NamedTuple):
             with a factor   half the gradient's digits.
             with a ridge    what could still matter: `|error[j]| <= |r / penalty| / penalty[j]`.
                             The ridge leaves no null space, so no rounding is excused.
-            with neither    half the digits, or the gradient's own rounding. In H's null space,
-                            the rounding of the columns that make it up is excused too.
+            with neither    three quarters of the digits, or the gradient's own rounding, since a
+                            flat valley's slope is small. In H's null space, the rounding of the
+                            columns that make it up is excused too.
         """
         eps, sizes = epsilon(gradient), column_sizes(self.moments)[:, None]
         gradient, size = self._precondition(gradient) / relative, size / relative
@@ -116,7 +118,8 @@ class Curvature(NamedTuple):
         summands = sizes * size * reciprocal(unit)  # the size of what each entry is a sum of
         tolerance, has_ridge = eps**0.5, self.moments.has_ridge
         if self.factor is None:
-            with_neither = jnp.maximum(eps * summands, tolerance * sizes * reciprocal(sizes.max()))
+            rounding = eps * summands / self.n_rows**0.5  # of rows whose errors cancel at random
+            with_neither = jnp.maximum(rounding, eps**0.75 * sizes * reciprocal(sizes.max()))
             tolerance = jnp.where(has_ridge, eps, with_neither)
         noise = jnp.pad(self.moments.noise, (1, 0))[:, None]
         inverse_penalty = jnp.hstack([1, reciprocal(self.moments.penalty)])[:, None]
@@ -133,7 +136,7 @@ class Curvature(NamedTuple):
             gradient * reciprocal(unit),
             done=done,
             max_products=FEWEST_PRODUCTS + PRODUCTS_PER_PASS * search.passes.astype(unit.dtype),
-            flat_curvature=0 if self.factor else jnp.maximum(eps, (2 * noise) ** 2),
+            flat_curvature=self._flat_curvature,
         )
         step, settled = self._as_step(solution * unit), done(solution, residual)
         if self.factor is None:  # with one, the directions that change no fit are out already
@@ -167,7 +170,7 @@ class Curvature(NamedTuple):
         energy = abs(jnp.vdot(probe, self._preconditioned(times)(probe)))
         relative = jnp.where(energy > 0, energy * reciprocal(jnp.vdot(probe, probe)), 1)
         split = krylov.pseudo_solve(
-            self._preconditioned(times, relative), self._precondition(vector)
+            self._preconditioned(times, relative), self._precondition(vector), self._flat_curvature
         )
         return self._as_step(split.solution) / relative
 
@@ -180,8 +183,16 @@ class Curvature(NamedTuple):
 
     def _split(self, vector: Theta) -> krylov.Split:
         return krylov.pseudo_solve_each(
-            self._preconditioned(self.times), self._precondition(vector)
+            self._preconditioned(self.times), self._precondition(vector), self._flat_curvature
         )
+
+    @property
+    def _flat_curvature(self) -> Any:
+        """For each entry of `theta`, the curvature that the closed form would put down to noise."""
+        if self.factor is not None:  # which has left those directions out
+            return 0
+        of_data = jnp.pad(self.moments.noise, (1, 0))[:, None]
+        return (2 * of_data + arithmetic_noise(of_data, self.n_rows, side=MAX_FACTORED)) ** 2
 
     # The preconditioner P leads from the descent's coordinates to those in which H is nearest to
     # the identity. It standardises the columns, less any constant ones, and then applies the

@@ -38,8 +38,8 @@ def is_near(problem: Problem, theta: Theta, gradient: Theta, rtol: Number, passe
     """
     standard, rounding = problem.moments.units, RESIDUAL_ROUNDINGS * epsilon(theta)
     tolerance = jnp.sqrt(jnp.maximum(rtol, REACHABLE_ROUNDINGS * epsilon(theta)))
-    spread_and_residual = problem.y_spread(theta) + problem.residual_size(theta)
-    allowed = tolerance * jnp.minimum(spread_and_residual, standard.y_scale)
+    residual = problem.residual_size(theta)
+    allowed = tolerance * jnp.minimum(problem.y_spread(theta) + residual, standard.y_scale)
     intercept, coef = problem.units.to_params(theta)
 
     by_row = allowed + rounding * (abs(in_columns(problem.data.rows.y)) + abs(intercept))
@@ -57,8 +57,9 @@ def is_near(problem: Problem, theta: Theta, gradient: Theta, rtol: Number, passe
     if problem.loss is not rss:
         return _is_within(problem, norm, theta, gradient, tolerance, search)
     # On a quadratic, Newton's step is the way to the optimum.
-    size = spread_and_residual / problem.units.y_scale
-    step, settled = problem.curvature.newton_step(gradient, size, search)
+    step, settled = problem.curvature.newton_step(
+        gradient, residual / problem.units.y_scale, search
+    )
     return settled & (norm(step) <= 1) & (_centring_error(problem) <= allowed).all()
 
 

@@ -13,7 +13,7 @@ from jaxreg.engine.numerics.matrices import eigh
 from jaxreg.engine.numerics.shapes import Flag, Linear, Number
 
 MAX_PRODUCTS = 100_000  # as many as a descent may take steps
-PRODUCT_ROUNDINGS = 16  # of the largest curvature: a product smaller than that is noise
+PRODUCT_ROUNDINGS = 16  # of the longest fitted values: any shorter than that are noise
 LANCZOS_PRODUCTS = 20  # typically enough for 1%
 
 
@@ -63,8 +63,9 @@ def conjugate_residual(
         square, energy = jnp.vdot(residual, residual), jnp.vdot(residual, image)
         stretch = jnp.sqrt(jnp.vdot(image, image) / square)
         largest = jnp.maximum(now.largest_curvature, stretch)
-        noise = jnp.vdot(residual, flat_curvature * residual)
-        flat = (stretch <= PRODUCT_ROUNDINGS * epsilon(vector) * largest) | (abs(energy) < noise)
+        # `energy` is a sum of squares of fitted values, so its rounding is a square too.
+        noise = flat_curvature + (PRODUCT_ROUNDINGS * epsilon(vector)) ** 2 * largest
+        flat = abs(energy) <= jnp.vdot(residual, noise * residual)
 
         ratio = energy * reciprocal(now.energy)
         direction, product = residual + ratio * now.direction, image + ratio * now.product
@@ -84,14 +85,16 @@ def conjugate_residual(
     return jax.lax.while_loop(goes_on, iterate, start).split
 
 
-def pseudo_solve(times: Linear, vector: Array) -> Split:
+def pseudo_solve(times: Linear, vector: Array, flat_curvature: Any = 0.0) -> Split:
     """The pseudo-inverse times `vector`, and its part in the null space. NaN if it runs out."""
     unit = abs(vector).max()
 
     def done(_: Array, residual: Array) -> Flag:
         return abs(residual).max() <= epsilon(vector)
 
-    solution, residual, flat = conjugate_residual(times, vector * reciprocal(unit), done=done)
+    solution, residual, flat = conjugate_residual(
+        times, vector * reciprocal(unit), done=done, flat_curvature=flat_curvature
+    )
     # The solution's own part in the null space is a multiple of the residual.
     null = jnp.where(flat, residual, 0)
     solution -= jnp.vdot(null, solution) * reciprocal(jnp.vdot(null, null)) * null
@@ -99,10 +102,10 @@ def pseudo_solve(times: Linear, vector: Array) -> Split:
     return Split(unit * solution, unit * null, flat)
 
 
-def pseudo_solve_each(times: Linear, vectors: Array) -> Split:
+def pseudo_solve_each(times: Linear, vectors: Array, flat_curvature: Any = 0.0) -> Split:
     """`pseudo_solve`, with each column to its own precision. `times` must not mix them."""
     unit = abs(vectors).max(0)
-    solution, residual, flat = pseudo_solve(times, vectors * reciprocal(unit))
+    solution, residual, flat = pseudo_solve(times, vectors * reciprocal(unit), flat_curvature)
     return Split(solution * unit, residual * unit, flat)
 
 
