@@ -32,9 +32,8 @@ def kept_shortest(vector: Matrix, hessian: Hessian) -> Matrix:
     """`vector`, which has no null part, with the derivatives that keep it so."""
 
     def equations(parts: Array) -> Array:
-        null_part, multiplier = parts
-        whole = null_part + hessian.times(multiplier)
-        return jnp.stack([whole - vector, hessian.times(null_part)])
+        of_null_part, of_multiplier = jax.vmap(hessian.times)(parts)
+        return jnp.stack([parts[0] + of_multiplier - vector, of_null_part])
 
     def split(_: Linear, right_sides: Array) -> Array:
         first, second = right_sides

@@ -168,7 +168,7 @@ def _by_the_dual(
         step += derivative_only(Z).T @ in_all_rows(to_dual(step))  # to stay a sum of rows
         return slopes + step + newton_step(slopes + step)
 
-    slopes = replace_if(factor.dependent, with_conflicts, slopes)
+    slopes = replace_if(factor.dependent, jax.checkpoint(with_conflicts), slopes)
     from_dual = moving_ridge * dual * reciprocal(relative_weight)  # which cancels nothing
     residual = jnp.where(~active | factor.dependent, target - Z @ slopes, from_dual)
     return params(slopes), total * (relative_weight * residual * residual).sum()
