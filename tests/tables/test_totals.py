@@ -115,6 +115,18 @@ def test_a_frame_loses_its_margins_by_position_with_their_weights():
     np.testing.assert_allclose(flat(model), exact_fit(X, Y, weights[:24]))
 
 
+def test_subtotals_are_found_after_the_table_was_sorted():
+    rows = TABLE.assign(shop=["North"] * 10 + ["South"] * 14)
+    subtotals = [
+        total("North Total", TABLE[["x", "z", "y"]][:10]),
+        total("South Total", TABLE[["x", "z", "y"]][10:]),
+    ]
+    table = pd.concat([rows, *subtotals], ignore_index=True).sort_values("z")
+    with pytest.raises(JaxregError, match="totals"):
+        fit(table, "y", ["x", "z"])
+    np.testing.assert_allclose(flat(fit(table, "y", ["x", "z"], totals="drop")), EXPECTED)
+
+
 def test_a_row_that_only_looks_like_totals_can_be_kept(saved):
     path = saved(TABLE.replace("shop 23", "Total").to_csv(index=False))
     with pytest.raises(JaxregError, match=r"line 25.*'keep'"):

@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -156,8 +157,7 @@ def _size_of_block(values: np.ndarray) -> int:
 def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> list[int]:
     """All rows with one label, or a column's largest row, if they add up to the rest."""
     halves = np.nansum(values, axis=0) / 2
-    for _, labels in text.items():
-        codes, _ = pd.factorize(labels, use_na_sentinel=False)
+    for codes in _groupings(text):
         sums = np.transpose([np.bincount(codes, column) for column in np.nan_to_num(values).T])
         tiers = sums / (2 * halves - sums)  # 2 if the label is that of the grand total too
         adds_up = (abs(tiers - 1) < CLOSE) | (abs(tiers - 2) < CLOSE)
@@ -176,6 +176,15 @@ def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> list[int]:
         if any(end >= MIN_ROWS and any(_evidence(values[row], others[:end])) for end in ends):
             return [row]
     return []
+
+
+def _groupings(text: pd.DataFrame) -> Iterator[np.ndarray]:
+    """By each column's labels; then with those that occur once together, as "North Total" does."""
+    for _, labels in text.items():
+        codes, _ = pd.factorize(labels, use_na_sentinel=False)
+        yield codes
+        if (is_alone := np.bincount(codes)[codes] == 1).any():
+            yield is_alone.astype(int)
 
 
 def _labelled_at_an_end(text: pd.DataFrame) -> list[int]:
