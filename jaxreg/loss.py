@@ -1,6 +1,7 @@
 """The model, the loss that every solver minimises, and its gradient derived by hand."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -80,9 +81,14 @@ def huber(
     >>> float(huber(Params(0.0, [0.0]), [1.0, 2.0], [0.5, 10.0]))
     19.25
     """
+    if isinstance(delta, Real) and not delta > 0:
+        raise JaxregError(f"delta must be positive, not {delta}")
     residual, w = _residual_and_weights(params, X, y, weights)
     residual, w, limit = as_floats(y=residual, weights=w, delta=delta)
     limit = _broadcast(limit, residual.shape)
+    limit = limit.__array_namespace__().where(
+        limit > 0, limit, np.nan
+    )  # if traced, it cannot raise
     clipped = residual.clip(-limit, limit)
     return (w * clipped * (2 * residual - clipped)).sum()
 

@@ -78,6 +78,13 @@ def test_numpy_input_is_float64_though_x64_is_off():
     assert predict(Params(-1.76e9, np.ones(1)), np.array([1_760_000_001])) == 1
 
 
+def test_huber_needs_a_positive_delta():
+    line = Params(0.0, [1.0])
+    with pytest.raises(JaxregError, match="delta must be positive"):
+        huber(line, [0], [1.5], delta=-1)
+    assert np.isnan(jax.jit(lambda delta: huber(line, [0], [1.5], delta=delta))(-1.0))
+
+
 def test_huber_is_rss_near_zero_and_linear_far_from_it():
     line = Params(0.0, [0.0])
     assert huber(line, [0], [1.5], delta=2.0) == 2.25

@@ -31,7 +31,7 @@ def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spect
     if wide:  # beside a huge column, these two products would round the others away
         rotated = with_derivatives_of(rotated, spectrum.right * spectrum.singular)
         filling = centred.filling_eigenvalue**0.5 * (ones.T @ vectors)
-        is_filled = values.T > centred.filling_eigenvalue / 2
+        is_filled = (values > centred.filling_eigenvalue / 2).T
         filling = jnp.where(is_filled, filling, derivative_only(filling))
         change = derivative_only(rotated.T @ rotated + filling.T @ filling)
     else:

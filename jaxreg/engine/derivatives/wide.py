@@ -117,9 +117,8 @@ def _by_the_dual(
     ones, moving_ridge = centred.moments.has_intercept * root, data.ridge / total / centred.unit
     moving_ridge /= centred.unit
 
-    # The unknowns are `dual` above `slopes`: JAX cannot transpose a solve of a pair if one is fixed.
-
     def equations(unknowns: Matrix) -> Matrix:
+        """Of `dual` above `slopes`. JAX cannot transpose the solve of a pair if one is fixed."""
         dual, slopes = jnp.split(unknowns, [len(Z)])
         filling = _filling_eigenvalue(centred, factor) * ones * (ones * dual).sum(0)
         of_rows = relative_weight * (matmul(Z, slopes) + filling - target) + moving_ridge * dual
