@@ -2,11 +2,9 @@
 
 import os
 import platform
-import re
 import statistics
 import time
 from importlib.metadata import version
-from pathlib import Path
 
 # Where these are set, they hold OpenBLAS to an old kernel, which would be unfair to the peers.
 for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -32,27 +30,17 @@ def device_of(result):
     return ", ".join(sorted(names)) or "cpu"
 
 
-def timed(call, budget=2.0):
-    """The result, the first call's seconds, and the median of 3 to 200 more within the budget."""
+def timed(call, budget=2.0, least=3):
+    """The result, the first call's seconds, and the median of `least` to 200 more in the budget."""
     import jax
 
     time.sleep(0.3)  # let the last library's threads stop spinning
     seconds = []
-    while len(seconds) < 4 or (sum(seconds[1:]) < budget and len(seconds) <= 200):
+    while len(seconds) <= least or (sum(seconds[1:]) < budget and len(seconds) <= 200):
         start = time.perf_counter()
         result = jax.block_until_ready(call())
         seconds.append(time.perf_counter() - start)
     return result, seconds[0], statistics.median(seconds[1:])
-
-
-def peak_megabytes():
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
-
-
-def forget_peak():
-    """Return the megabytes that are in use now."""
-    Path("/proc/self/clear_refs").write_text("5")
-    return peak_megabytes()
 
 
 def header(*names):

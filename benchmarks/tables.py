@@ -1,19 +1,27 @@
 """`fit` and `predict` beside pandas with statsmodels: python benchmarks/tables.py"""
 
+import subprocess
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from common import describe_machine, header, row, timed  # isort: skip
+from common import describe_machine  # isort: skip
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from peers import beside_the_fastest, peers_header
 
 import jaxreg
 
 FORMULA = "y ~ x0 * x1 + np.log(size) + C(town)"
+SCRIPT = """
+import sys, pandas, statsmodels.api as sm
+table = pandas.get_dummies(pandas.read_csv(sys.argv[1]), drop_first=True, dtype=float)
+print(sm.OLS(table.y, sm.add_constant(table.drop(columns="y"))).fit().summary())
+"""
 
 
 def table_of(n_rows):
@@ -34,37 +42,41 @@ def by_jaxreg(data):
     return model.coef, model.stderr
 
 
-def race(job, ours, theirs):
-    (*_, our_seconds), (*_, their_seconds) = timed(ours), timed(theirs)
-    row(job, f"{our_seconds:.2g}", f"{our_seconds / their_seconds:.2f}×")
+def race_on_a_file(job, table, **spelling):
+    def reading_by(engine):
+        return lambda: by_statsmodels(pd.read_csv(path, engine=engine, **spelling))
+
+    peers = {"pandas, statsmodels": reading_by("c"), "pyarrow, statsmodels": reading_by("pyarrow")}
+    table.to_csv(path, index=False, **spelling)
+    beside_the_fastest(job, lambda: by_jaxreg(path), peers)
 
 
-def race_on_a_file(job, table, na_rep="", **spelling):
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(path := Path(folder, "table.csv"), index=False, na_rep=na_rep, **spelling)
-        race(job, lambda: by_jaxreg(path), lambda: by_statsmodels(pd.read_csv(path, **spelling)))
+def whole_process(*arguments):
+    return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
 
 
 describe_machine("jaxreg", "pandas", "statsmodels", "formulaic")
-header("Job", "Seconds", "Over pandas and statsmodels")
-european = dict(sep=";", decimal=",")
+peers_header()
 small, large = table_of(1000), table_of(500_000)
-with_gaps = large.assign(x1=large.x1.mask(large.index % 50 == 7))
-race_on_a_file("A CSV of 500,000 rows", large)
-race_on_a_file("With decimal commas", large, **european)
-race_on_a_file("With decimal commas, and NA in a column", with_gaps, na_rep="NA", **european)
-race_on_a_file("1,000 rows with decimal commas", small, **european)
-race("A DataFrame of 500,000 rows", lambda: by_jaxreg(large), lambda: by_statsmodels(large))
-race(
-    "A formula on it",
+with tempfile.TemporaryDirectory() as folder:
+    path = Path(folder, "table.csv")
+    race_on_a_file("A CSV of 500,000 rows", large)
+    race_on_a_file("The same with decimal commas", large, sep=";", decimal=",")
+    race_on_a_file("A CSV of 1,000 rows", small)
+    beside_the_fastest(
+        "`jaxreg fit` on it, the whole process",
+        whole_process("-m", "jaxreg", "fit", path, "--target", "y"),
+        {"pandas, statsmodels": whole_process("-c", SCRIPT, path)},
+    )
+beside_the_fastest(
+    "A formula on 500,000 rows",
     lambda: jaxreg.fit(large, formula=FORMULA).stderr,
-    lambda: smf.ols(FORMULA, large).fit().bse,
+    {"statsmodels": lambda: smf.ols(FORMULA, large).fit().bse},
 )
-
 one_row, all_columns = small[:1], "y ~ " + " + ".join(small.columns[:-1])
 for job, ours, formula in [
     ("Predicting one row", jaxreg.fit(small, "y"), all_columns),
     ("Predicting one row by a formula", jaxreg.fit(small, formula=FORMULA), FORMULA),
 ]:
-    theirs = smf.ols(formula, small).fit()
-    race(job, partial(ours.predict, one_row), partial(theirs.predict, one_row))
+    theirs = partial(smf.ols(formula, small).fit().predict, one_row)
+    beside_the_fastest(job, partial(ours.predict, one_row), {"statsmodels": theirs})
