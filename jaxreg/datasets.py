@@ -8,6 +8,8 @@ import pandas as pd
 from jaxreg.errors import JaxregError
 from jaxreg.loss import Params
 
+__all__ = ["load_startups", "make_problem"]
+
 
 def load_startups() -> pd.DataFrame:
     """Fifty invented companies, with the means and covariance of the "50 Startups" table.
@@ -28,10 +30,15 @@ def make_problem(
     condition_number: float | None = None,
     seed: int = 0,
 ) -> tuple[np.ndarray, np.ndarray, Params]:
-    """Random `X` and `y`, and the parameters that made `y` before `noise` was added.
+    """Random `X` and `y`, and the `Params` that made `y` before the noise was added.
 
-    Columns are independent, unless a `condition_number` is given. The Hessian of the RSS then has
-    exactly that one, from correlation between the columns, which scaling does not remove.
+    Args:
+        n_rows: The rows of `X` and `y`.
+        n_features: The columns of `X`.
+        noise: The standard deviation of the Gaussian noise in `y`.
+        condition_number: That of the Hessian of the RSS. It comes from correlation between the
+            columns, which scaling does not remove. Unset, they are independent.
+        seed: The same one gives the same data.
 
     >>> X, y, truth = make_problem(200, 3, condition_number=50)
     >>> X.shape, truth.coef.shape

@@ -18,12 +18,19 @@ from jaxreg.arrays import (
     readable,
 )
 from jaxreg.errors import JaxregError
+from jaxreg.fields import with_field_docs
 
 Loss: TypeAlias = Callable[..., Any]  # a function like `rss`; it may leave out `weights`
 
 
+@with_field_docs
 class Params(NamedTuple):
-    """A line or a plane. Shapes are () and (d,) for one target, (k,) and (d, k) for k."""
+    """A line or a plane, as a pytree.
+
+    Attributes:
+        intercept: The fitted value where `X` is 0, of shape `()`, or `(k,)` for `k` targets.
+        coef: A slope for each of the `d` columns of `X`, of shape `(d,)`, or `(d, k)`.
+    """
 
     # Like any pytree it holds what it is given: numbers, lists, arrays, or optax's labels.
     intercept: Any
@@ -36,6 +43,10 @@ class Params(NamedTuple):
 def predict(params: Params, X: ArrayLike) -> Array:
     """The fitted values, `intercept + X @ coef`.
 
+    Args:
+        params: The line or plane.
+        X: The features, of shape `(n, d)`, or `(n,)` for one.
+
     >>> predict(Params(1.0, [2.0]), [0.0, 1.0, 2.0])
     array([1., 3., 5.])
     """
@@ -46,6 +57,11 @@ def predict(params: Params, X: ArrayLike) -> Array:
 
 def rss(params: Params, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> Array:
     """The residual sum of squares, `sum(weights * (y - predict(params, X))**2)`.
+
+    Args:
+        params, X: As for `predict`.
+        y: The targets, of shape `(n,)` or `(n, k)`. They never broadcast.
+        weights: What each row's squares are multiplied by, of shape `(n,)`.
 
     >>> float(rss(Params(0.0, [1.0]), [1.0, 2.0], [2.0, 4.0]))
     5.0
@@ -58,6 +74,9 @@ def rss_gradient(
     params: Params, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None
 ) -> Params:
     """The gradient of `rss` by hand: `-2 sum(w r)` and `-2 X.T (w r)`. No solver calls it.
+
+    Args:
+        params, X, y, weights: As for `rss`.
 
     >>> rss_gradient(Params(0.0, [1.0]), [1.0, 2.0], [2.0, 4.0]).coef
     array([-10.])
@@ -76,7 +95,11 @@ def huber(
     *,
     delta: Scalar = 1.0,
 ) -> Array:
-    """Like `rss` for residuals up to `delta`, in the units of `y`, and linear beyond it.
+    """Like `rss` for small residuals and linear for large ones, so that outliers pull less.
+
+    Args:
+        params, X, y, weights: As for `rss`.
+        delta: The size of residual at which the square becomes a line, in the units of `y`.
 
     >>> float(huber(Params(0.0, [0.0]), [1.0, 2.0], [0.5, 10.0]))
     19.25

@@ -18,14 +18,28 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa
 from sklearn.utils.metaestimators import available_if  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data  # noqa: E402
 
+__all__ = ["JaxRegressor"]
+
 MAX_SUMMARISED = 256  # features and targets, up to which `fit` keeps what `partial_fit` needs
 
 
 class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Linear regression by "least_squares", "gradient_descent", "sgd" or "conjugate_gradient".
+    """Linear regression as a scikit-learn estimator. It needs the `sklearn` extra.
 
-    `solver_options` go to that solver, and `random_state` seeds SGD. As in scikit-learn, `coef_`
-    has a row for each target. `solution_` is the solver's own result.
+    It passes `check_estimator`, but for one check with SGD, which stops before weighted and
+    repeated rows agree to seven digits.
+
+    Args:
+        solver: "least_squares", "gradient_descent", "sgd" or "conjugate_gradient".
+        ridge: As for `least_squares`.
+        fit_intercept: Whether to fit an intercept.
+        solver_options: A dictionary of further arguments for the solver.
+        random_state: The seed of SGD.
+
+    Attributes:
+        coef_: The coefficients. As in scikit-learn, there is a row for each target.
+        intercept_: The intercept, or one for each target.
+        solution_: The solver's own result.
 
     >>> JaxRegressor().fit([[0], [1], [2]], [1, 3, 5]).predict([[3]])
     array([7.])
@@ -47,6 +61,12 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit these rows alone, and return the estimator.
+
+        Args:
+            X, y: As for `least_squares`.
+            sample_weight: What each row's squares are multiplied by.
+        """
         X, y, options = self._arguments(X, y, sample_weight, reset=True)
         if self.solver == "sgd":
             seed = check_random_state(self.random_state).randint(2**31 - 1)
@@ -63,7 +83,14 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     @available_if(_has_a_closed_form)
     def partial_fit(self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit these rows together with all those since the last `fit`, and that one's."""
+        """Fit these rows with all the earlier ones, back to and including those of the last `fit`.
+
+        Only the closed form has it. With over 256 features and targets, `fit` keeps no summary of
+        its rows, so use this from the first batch on.
+
+        Args:
+            X, y, sample_weight: As for `JaxRegressor.fit`.
+        """
         is_first, running = not hasattr(self, "solution_"), getattr(self, "_running", None)
         if running is None and not is_first:
             raise JaxregError(
@@ -109,11 +136,20 @@ class JaxRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return options
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """The fitted values.
+
+        Args:
+            X: Rows with the columns that were fitted.
+        """
         check_is_fitted(self)
         X = validate_data(self, unmasked(X), reset=False)
         return np.asarray(predict(Params(self.intercept_, self.coef_.T), X))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """R² of the predictions for `X`."""
+        """R² of the predictions for these rows.
+
+        Args:
+            X, y, sample_weight: As for `JaxRegressor.fit`.
+        """
         check_indexes(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, unmasked(y), sample_weight=unmasked(sample_weight))

@@ -30,7 +30,11 @@ class Verdict(NamedTuple):
 
 
 def mark(function: Callable) -> None:
-    """Print that `function`, of the homework, is right, or raise an error that says where not."""
+    """Print that a function of the homework is right, or raise an error that says where not.
+
+    Args:
+        function: The answer, under the name that the notebook gave it.
+    """
     name = function.__name__
     if name not in TASKS:
         raise WrongAnswerError(f"No task is called {name}. Keep the name that the function had.")

@@ -14,10 +14,15 @@ MIN_NEW_SHARE = 1e-2  # of a column's spread, that the columns before it must le
 
 
 def two_columns(table: pd.DataFrame, feature: str, target: str) -> tuple[pd.Series, pd.Series]:
-    """The `feature` and the `target` of `table`, as floats that a lesson can descend on.
+    """Two columns of a table, as floats that a lesson can descend on.
 
     It leaves out rows with a gap, samples a long table, and measures a feature that is far from
     zero, such as a year, from a nearer origin. It prints each of those changes.
+
+    Args:
+        table: A DataFrame of 20 rows or more.
+        feature: The name of the column to predict from.
+        target: The name of the column to predict.
 
     >>> table = pd.DataFrame({"year": range(1990, 2020), "price": np.arange(30) ** 2})
     >>> x, y = two_columns(table, "year", "price")
@@ -33,9 +38,12 @@ def two_columns(table: pd.DataFrame, feature: str, target: str) -> tuple[pd.Seri
 
 
 def all_numbers(table: pd.DataFrame, feature: str, target: str) -> tuple[pd.DataFrame, pd.Series]:
-    """The columns of `table` that can be features, with `feature` first, and the `target`.
+    """The columns of a table that can be features, with `feature` first, and the target.
 
     It prints the rows and the columns that it leaves out, and why.
+
+    Args:
+        table, feature, target: As for `course.two_columns`.
 
     >>> table = pd.DataFrame({"id": range(30), "a": np.arange(30) ** 2, "b": np.arange(30) % 7})
     >>> X, y = all_numbers(table, "a", "b")

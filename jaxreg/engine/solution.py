@@ -7,11 +7,22 @@ import jax
 import numpy as np
 
 from jaxreg.arrays import Array, readable
+from jaxreg.fields import with_field_docs
 from jaxreg.loss import Params
 
 
 class Status(IntEnum):
-    """How a fit ended. Under `vmap` each member has its own."""
+    """How a fit ended. Under `vmap` each member has its own.
+
+    Attributes:
+        CONVERGED: It arrived. This is the only status that is `ok`.
+        MAX_STEPS: It ran out of steps or passes.
+        DIVERGED: The gradient grew a millionfold, or stopped being finite.
+        NON_FINITE: The data hold a NaN or inf, even in a row of weight 0, or their units are beyond
+            the precision.
+        INVALID_INPUT: A traced weight, ridge or option is out of range. Untraced, that always
+            raises.
+    """
 
     CONVERGED = 0
     MAX_STEPS = 1
@@ -20,35 +31,59 @@ class Status(IntEnum):
     INVALID_INPUT = 4
 
 
+@with_field_docs
 class History(NamedTuple):
-    """A run's path: the start, then an entry for each pass or, if asked, for each step."""
+    """A run's path, along a first axis: the start, then each pass or, if asked, each step.
+
+    Attributes:
+        params: What the run would have returned there. For `sgd` that is the average, unless
+            `average=False`.
+        rss: The RSS of those parameters on all the rows, without the penalty.
+        gradient_norm: The length of the gradient on all the rows. With `scale`, it is that of the
+            standardised problem.
+    """
 
     params: Params
     rss: Array
-    gradient_norm: Array  # of the problem descended, which is the standardised one if `scale`
+    gradient_norm: Array
 
 
+@with_field_docs
 class Solution(NamedTuple):
-    """A fit, in the data's own units. It is a pytree, so it passes through `jit` and `vmap`."""
+    """A fit, in the data's own units. It is a pytree, so it passes through `jit` and `vmap`.
+
+    Attributes:
+        params: The intercept and the coefficients.
+        rss: The RSS of all targets together, without the penalty, whatever loss was minimised.
+        steps: The updates that were made: 0 for the closed form.
+        status: A `Status`, or JAX integers that equal one.
+        rank: How many parameters the data determine, counting the intercept. If that is not all of
+            them, the solution is not unique. It is `None` from a descent on over 256 columns.
+        passes: The passes over the data: `None` for the closed form.
+        history: The run's `History`, if one was asked for.
+    """
 
     params: Params
-    rss: Array  # without the ridge penalty, whatever loss was minimised
+    rss: Array
     steps: Array
-    status: Any  # a `Status`, or JAX integers that equal one
-    rank: Any  # counts the intercept; None from a descent on over 256 columns, which has no factor
+    status: Any
+    rank: Any
     passes: Array | None = None
     history: History | None = None
 
     @property
     def intercept(self) -> Array:
+        """Short for `params.intercept`."""
         return self.params.intercept
 
     @property
     def coef(self) -> Array:
+        """Short for `params.coef`."""
         return self.params.coef
 
     @property
     def ok(self) -> Any:
+        """Whether the status is `CONVERGED`."""
         if isinstance(self.status, jax.Array):  # `== 0` would trip a user's `transfer_guard`
             return ~self.status.astype(bool)
         return self.status == Status.CONVERGED.value
@@ -71,14 +106,26 @@ def _status_name(code: int) -> str:
     return next((status.name for status in Status if status == code), str(code))
 
 
+@with_field_docs
 class RidgePath(NamedTuple):
-    """It is a pytree. If `y` has one dimension, the axis for the targets is left out."""
+    """The fits at `r` ridges, as a pytree. The axis of `k` targets is left out if `y` has none.
+
+    Attributes:
+        ridges: As they were given, of shape `(r,)`.
+        params: The fits, of shapes `(r, k)` and `(r, d, k)`.
+        leave_one_out: The weighted mean square error of each row's prediction from the others, of
+            shape `(r, k)`. A row leaves with all of its weight. If the solution is then not unique,
+            its prediction is the limit of a shrinking ridge.
+        best_ridge: For each target, the first ridge with the least error.
+        best: A `Solution` with each target's fit at its own best ridge. It fails if any error is
+            not finite.
+    """
 
     ridges: Array
-    params: Params  # with a first axis for the ridges
-    leave_one_out: Array  # the weighted mean square error, for each ridge and target
-    best_ridge: Array  # for each target
-    best: Solution  # each target's fit at its own best ridge
+    params: Params
+    leave_one_out: Array
+    best_ridge: Array
+    best: Solution
 
 
 class Fit(NamedTuple):

@@ -75,7 +75,11 @@ class Explorer:
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file, which needs no network and no Python. It holds all of the data."""
+        """Write one HTML file, which needs no network and no Python. It holds all of the data.
+
+        Args:
+            path: The file to write.
+        """
         page = PAGE.format(title=html.escape(self._title), element=self._repr_html_())
         Path(path).write_text(page, encoding="utf-8")
 
@@ -111,18 +115,24 @@ def explore(
     start: ArrayLike = (0.0, 0.0),
     moved: Mapping[int, ArrayLike] | None = None,
 ) -> Explorer:
-    """Gradient descent and SGD on the line of `y` against `x`, with sliders and predictions.
+    """A live page of gradient descent and SGD on one line, with sliders and predictions.
 
-    `x` and `y` are one column each, of numbers or dates. Those of pandas name the axes and the
-    rows. The other arguments set what the page opens on, and the page lists them for any set-up.
+    The options set what the page opens on, and the page lists them for any set-up.
 
-    `step_size` multiplies the gradient summed over a batch of `batch_size` rows. By default it is
-    a stable step, on all rows. `momentum` is the share of the velocity that a step keeps.
-    `sampling` is as for `sgd`, and `seed` picks the random rows. With `average`, the answer is the
-    mean of the iterates after step `burn_in`.
-
-    `scaling` makes the columns "raw", of "length" 1, or "standard". `start` is the intercept and
-    the slope on those columns. `moved` maps a row's position, from 0, to a new point `(x, y)`.
+    Args:
+        x: The feature: one column of numbers or dates. A pandas one names its axis and the rows.
+        y: The target, likewise.
+        step_size: What the gradient, summed over a batch, is multiplied by: by default a stable
+            step.
+        momentum: As for `gradient_descent`.
+        batch_size: The rows in a step: by default all of them.
+        sampling: As for `sgd`.
+        seed: It picks the random rows.
+        average: Whether the answer is the mean of the iterates.
+        burn_in: The steps that the mean leaves out.
+        scaling: Whether the columns are "raw", of "length" 1, or "standard".
+        start: The first intercept and slope, on those columns.
+        moved: A dictionary from a row's position, counted from 0, to a new point `(x, y)`.
 
     >>> explore([0, 1, 2], [1, 3, 4], step_size=0.1, momentum=0.5)
     <Explorer of y against x: show it in a notebook, or call .save('page.html')>

@@ -48,7 +48,14 @@ def animate(
     frames: int = 40,
     axes: Sequence[Axes] | None = None,
 ) -> Descent:
-    """Frames are spaced geometrically, since the first steps move most. Its `.axes` are the two."""
+    """The line settling, beside its path. It plays in a notebook, and has `.save("a.gif")`.
+
+    Args:
+        x, y, weights, loss: As for `plot.contours`.
+        run: A solution with a history, or the iterates of your own loop.
+        frames: The most to draw. They are spaced geometrically, since the first steps move most.
+        axes: The two to draw on: by default new ones. The result keeps them as `.axes`.
+    """
     if axes is None:
         figure, axes = plt.subplots(1, 2, figsize=(9.5, 3.8), layout="constrained")
         plt.close(figure)  # or a notebook shows a still beside the animation

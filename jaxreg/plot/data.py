@@ -16,10 +16,14 @@ from jaxreg.plot.paths import line_path
 def lines(
     x: ArrayLike, y: ArrayLike, fits: Mapping[str, Any] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """A scatter with fitted lines.
+    """A scatter of at most about 5,000 points, with fitted lines. It returns the axes.
 
-    A fit is anything with an `intercept` and one `coef`, or an array of iterates, of which the
-    last is drawn. Dates count as days since 1970, as they do for `fit`.
+    Args:
+        x: One feature. Dates count as days since 1970, as they do for `fit`, and show as dates.
+        y: One target.
+        fits: A dictionary from a label to anything with an `intercept` and one `coef`, or to an
+            array of iterates, of which the last is drawn.
+        ax: The axes to draw on: by default new ones.
     """
     ax = style.axes_or_new(ax)
     style.label(ax, getattr(x, "name", None) or "x", getattr(y, "name", None) or "y")

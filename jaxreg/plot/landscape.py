@@ -131,7 +131,15 @@ def contours(
     loss: Loss = rss,
     ax: Axes | None = None,
 ) -> Axes:
-    """The loss from above. A path that leaves the picture ends in a cross."""
+    """The loss of a line from above, with its minimum and the paths that runs took.
+
+    Args:
+        x, y, ax: As for `plot.lines`.
+        runs: A dictionary from a label to a solution with a history, or to the iterates of your own
+            loop: a row for each, intercept first. A path that diverges ends in a cross.
+        weights: As for `rss`.
+        loss: The function to draw, with the signature of `rss`.
+    """
     land = _landscape(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(land.bowl.resolution)
     shares = np.geomspace(land.bowl.lowest_level, 0.8, 11)
@@ -151,7 +159,12 @@ def surface(
     loss: Loss = rss,
     ax: Axes | None = None,
 ) -> Axes:
-    """The loss as a bowl. `ax` must have `projection="3d"`."""
+    """The loss of a line as a bowl, with its minimum and the paths that runs took.
+
+    Args:
+        x, y, runs, weights, loss: As for `plot.contours`.
+        ax: Axes with `projection="3d"`: by default new ones.
+    """
     land = _landscape(style.line_data(x, y, weights), runs, loss)
     intercept, slope, height = land.grid(40)
     floor, top = land.bowl.floor, height.max()

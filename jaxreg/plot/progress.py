@@ -39,11 +39,14 @@ def convergence(
     loss: Loss = rss,
     ax: Axes | None = None,
 ) -> Axes:
-    """The gradient's length along each run or, given the `minimum` of the loss, the loss above it.
+    """The gradient's length along each run, or the loss above its minimum.
 
-    A history holds the gradient's length and the RSS. For an array of iterates, or the values of
-    another loss, give `X` and `y`. `predicted` holds curves from `jaxreg.theory` to lay over the
-    runs of the same labels.
+    Args:
+        runs, ax: As for `plot.contours`.
+        minimum: The least value of the loss. With it, the loss above that is drawn.
+        predicted: A dictionary from a run's label to a curve from `jaxreg.theory`, to lay over it.
+        X, y, weights: The data, which are needed for plain iterates and for another loss's values.
+        loss: The function that the runs minimised.
     """
     rows = None if X is None or y is None else checks.numpy_rows(X, y, weights)
     paths = {name: path_of(run) for name, run in runs.items()}
@@ -112,7 +115,14 @@ def step_size_sweep(
     scale: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Where gradient descent is after `steps`, for many step sizes in one `vmap`."""
+    """Where gradient descent gets to at many step sizes, beside the prediction.
+
+    Args:
+        X, y, scale: As for `gradient_descent`.
+        step_sizes: Those to try: by default 40, up to just past the stable limit.
+        steps: How many each run takes.
+        ax: As for `plot.lines`.
+    """
     ax, (X, y, _) = style.axes_or_new(ax), checks.numpy_rows(X, y, None)
     theory, minimum = analyse(X, y, scale=scale), least_squares(X, y).rss
     sizes = (

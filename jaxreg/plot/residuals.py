@@ -24,6 +24,10 @@ def diagnostics(model: Model, *, axes: Sequence[Axes] | None = None) -> Sequence
     The residuals, times the root of their weights, against the fitted values, with a smoother. Then
     the studentised residuals against a normal distribution, and against leverage with contours of
     Cook's distance. A fit that has none, such as one with a ridge, shows the residuals again.
+
+    Args:
+        model: What `fit` returned.
+        axes: The three to draw on: by default new ones.
     """
     if axes is None:
         axes = plt.subplots(1, 3, figsize=(11, 3.5), layout="constrained")[1]

@@ -20,9 +20,13 @@ def ridge_path(
     target: int = 0,
     axes: Sequence[Axes] | None = None,
 ) -> Sequence[Axes]:
-    """One `target`'s coefficients and leave-one-out error against the ridge, with the best marked.
+    """The coefficients and the leave-one-out error against the ridge, with the best marked.
 
-    The largest coefficients get colours and `names`, and any others are grey.
+    Args:
+        path: What `jaxreg.ridge_path` returned.
+        names: Those of the columns. The largest coefficients get them and colours; others are grey.
+        target: The position of the target to show, if there are several.
+        axes: The two to draw on: by default new ones.
     """
     ridges = np.asarray(path.ridges, float)
     errors = np.reshape(path.leave_one_out, (len(ridges), -1))

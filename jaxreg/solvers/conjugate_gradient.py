@@ -61,10 +61,15 @@ def conjugate_gradient(
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
-    """Minimise `rss + ridge * |coef|**2` by conjugate gradients. It takes no other `loss`.
+    """Minimise `rss + ridge * |coef|**2` by conjugate gradients, which need no step size.
 
     Its steps grow with the root of the condition number, and those of `gradient_descent` with the
-    number itself. It stops as that does. With thousands of columns it is the fastest solver here.
+    number itself. Steps after it has arrived do no harm.
+
+    Args:
+        X, y, weights, ridge, intercept, throw: As for `least_squares`.
+        scale, atol, rtol, max_steps, init, history: As for `gradient_descent`.
+        loss: It must be `rss`, since the steps rely on a constant Hessian.
 
     >>> fit = conjugate_gradient([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10])
     >>> print(fit.steps, fit.coef.round(6))

@@ -53,9 +53,23 @@ def gradient_descent(
 ) -> Solution:
     """Minimise `loss + ridge * |coef|**2` by `params = params - step_size * gradient`.
 
-    With `scale`, the steps are taken on standardised data. The run stops when the gradient's
-    length is under `atol`, or under `rtol` times its length at zero. With `rtol` unset it goes on
-    to 1e-10, or as far as the precision allows, and checks that the optimum is near.
+    Args:
+        X, y, weights, ridge, intercept, throw: As for `least_squares`.
+        step_size: What the gradient is multiplied by. For `rss` the default is half the stable
+            limit, and for another loss it follows the curvature.
+        momentum: The share of its velocity that a step keeps, from 0 to under 1. The step is along
+            `velocity = momentum * velocity + gradient`, as in optax.
+        scale: Whether to descend on standardised `X` and `y`, to which `step_size` and `atol` then
+            refer. The result is in the data's units either way.
+        atol: Stop when the gradient's length is under this.
+        rtol: Stop when that length has fallen to this share of its length at zero. Unset, go on to
+            1e-10, or as far as the precision allows, and check that the optimum is near.
+        max_steps: Reaching it is a failure. For exactly `k` steps, pass `max_steps=k, rtol=0,
+            throw=False`.
+        init: Where to start, in the data's units. The default is zero, which with `scale` is the
+            flat line at the mean of `y`.
+        loss: A differentiable function of the residuals, with the signature of `rss`.
+        history: `True` records each pass, and "steps" each update, up to 2**28 numbers.
 
     >>> gradient_descent([0, 1, 2], [1, 3, 5]).coef.round(6)
     array([2.])

@@ -26,12 +26,20 @@ def least_squares(
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
-    """Minimise `rss + ridge * |coef|**2` by setting its gradient to zero.
-
-    `ridge` is one number, or one for each column.
+    """Minimise `rss + ridge * |coef|**2` by setting its gradient to zero. It returns a `Solution`.
 
     If many solutions fit equally well, `rank` shows it. With no more rows than columns, the answer
     is then the one with the shortest `coef`; with more, the shortest on standardised columns.
+
+    Args:
+        X: The features, of shape `(n, d)`, or `(n,)` for one. A masked or missing value is NaN.
+        y: The targets, of shape `(n,)` or `(n, k)`. pandas objects must have the same index.
+        weights: What each row's squares are multiplied by. A row of weight 0 is left out.
+        ridge: The penalty on the squares of `coef`, in the data's own units: one number, or one for
+            each column. The intercept has none.
+        intercept: Whether to fit one. If not, it is 0.
+        throw: Whether a failed fit raises, or under `jit` and `vmap` turns NaN. If not, it is
+            returned as it ended, and `status` says how.
 
     >>> line = least_squares([0, 1, 2], [1, 3, 5])
     >>> print(line.intercept, line.coef)

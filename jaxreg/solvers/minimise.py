@@ -113,14 +113,19 @@ def minimise(
 ) -> Solution:
     """Minimise `loss + ridge * |coef|**2` by an update rule of your own.
 
-    A rule is a named tuple with two methods. In both, `params` is one array, intercept first, and
-    `loss` is a function of it: of all the data in `init`, and of the current batch in `step`.
-
-    On the full batch the run stops as `gradient_descent` does. With a `batch_size` and a `key` it
-    stops as `sgd` does, and `max_steps` is rounded up to whole passes.
-
-    `shortest` is for a rule whose steps are sums of gradients: of many solutions, it then gives
-    the one that `least_squares` does. `advice` words the error if the run fails.
+    Args:
+        rule: A named tuple with `init(loss, params) -> state` and `step(loss, params, state) ->
+            (params, state)`. `params` is one array, intercept first. `loss` is a function of it: of
+            all the data in `init`, and of the batch in `step`.
+        X, y, weights, ridge, intercept, throw: As for `least_squares`.
+        batch_size: The rows in a step: by default all of them. With one, the run stops by `rtol` as
+            `sgd` does, and `max_steps` is rounded up to whole passes.
+        key, sampling: As for `sgd`.
+        scale, atol, rtol, max_steps, init, loss, history: As for `gradient_descent`.
+        shortest: Whether to end at the solution that `least_squares` picks, if there are many. It
+            is for a rule whose steps are sums of gradients.
+        advice: A function that words the error of a failed run, from its `steps`, `passes` and
+            whether it `diverged`.
 
     >>> class Plain(NamedTuple):
     ...     step_size: float

@@ -63,12 +63,19 @@ def optax_descent(
     intercept: bool = True,
     throw: bool = True,
 ) -> Solution:
-    """Minimise `loss + ridge * |coef|**2` with an optax optimizer.
+    """Minimise `loss + ridge * |coef|**2` with an optax optimizer. It needs the `optax` extra.
 
-    On the full batch it stops as `gradient_descent` does, by default at `rtol` 1e-8. With a
-    `batch_size` and a `key` it stops as `sgd` does, and `max_steps` is rounded up to whole passes.
     Masks, constraints and weight decay act on the standardised parameters, unless `scale=False`.
-    Each new optimizer object is compiled afresh, so make it once.
+    They end away from the loss's own minimum, so run them with `rtol=0, throw=False`.
+
+    Args:
+        optimizer: Such as `optax.adam(0.1)`. It sees `Params`, and the extra arguments `value`,
+            `grad` and `value_fn`; one that needs others is refused. Each new optimizer object is
+            compiled afresh, so make it once.
+        X, y, weights, ridge, intercept, throw: As for `least_squares`.
+        batch_size, key, sampling: As for `minimise`.
+        scale, atol, max_steps, init, loss, history: As for `gradient_descent`.
+        rtol: Like that of `minimise`, but on the full batch an unset one goes on to 1e-8.
 
     >>> import optax
     >>> optax_descent([0, 1, 2], [1, 3, 5], optax.lbfgs()).coef.round(6)

@@ -30,7 +30,11 @@ def ridge_path(
     intercept: bool = True,
     throw: bool = True,
 ) -> RidgePath:
-    """The fit of `least_squares` at each ridge, and its error on rows left out one at a time.
+    """A `RidgePath`: the fit at each ridge, and its error on rows left out one at a time.
+
+    Args:
+        X, y, weights, intercept, throw: As for `least_squares`.
+        ridges: A list of values for the `ridge` of `least_squares`, in any order.
 
     >>> path = ridge_path([0, 1, 2, 3], [0, 2, 1, 3], [0.1, 1, 10])
     >>> print(path.best_ridge, path.leave_one_out.round(2))

@@ -63,11 +63,21 @@ def sgd(
 ) -> Solution:
     """Minimise `loss + ridge * |coef|**2` by steps along the gradient of one batch at a time.
 
-    `step_size` is a number, or a function of the step count; it multiplies the gradient summed
-    over the batch. `sampling` is "reshuffle" (each pass), "once", "replacement", or "in_order",
-    which alone needs no `key`. The answer is the `average` of the iterates, less the first
-    `burn_in`. After each pass the run stops if the whole data set shows the RSS to be within a
-    fraction `rtol` of its minimum.
+    Args:
+        X, y, weights, ridge, intercept, throw: As for `least_squares`.
+        key: A JAX random key. Only `sampling="in_order"` needs none.
+        step_size: What the gradient, summed over the batch, is multiplied by: a number, or a
+            function of the step count, such as an optax schedule. The default tunes itself.
+        batch_size: The rows in a step: by default `n // 256`, from 1 to 256. Rows left over make a
+            last, smaller batch.
+        sampling: "reshuffle" before each pass, shuffle "once", draw with "replacement", or take the
+            rows "in_order".
+        average: Whether to return the average of the iterates, which cancels their noise.
+        burn_in: Average evenly after this many steps. Unset, step `t` weighs about `t**3`.
+        rtol: Stop when all the rows show the objective within this fraction of its minimum.
+        max_passes: Reaching it is a failure. The default is 20 million rows' worth, from 200 to
+            200,000 passes.
+        scale, init, loss, history: As for `gradient_descent`.
 
     >>> sgd([0, 1, 2], [1, 3, 5], key=jax.random.key(0)).coef.round(3)
     array([2.])

@@ -34,9 +34,13 @@ def compare(
 ) -> pd.DataFrame:
     """Run each solver with its defaults, but SGD for a million steps at most.
 
-    The arguments are those of `fit`. A solver's row has its intercept and coefficients,
-    `excess_rss` above the minimum (with any ridge penalty), `steps`, `seconds` once compiled, and
-    `status`. `.attrs["notes"]` says what was done to the table.
+    In the DataFrame, a solver's row has its intercept and coefficients, `excess_rss` above the
+    minimum (with any ridge penalty), `steps`, `seconds` once compiled, and `status`.
+    `.attrs["notes"]` says what was done to the table.
+
+    Args:
+        data, target, features, formula, weights, ridge, intercept: As for `fit`.
+        **options: Those of `fit` that say how to read the table.
     """
     form, _ = split_options(options, "least_squares")
     roles, form = Roles(target=target, weights=weights), unstreamed(form)

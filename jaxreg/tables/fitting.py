@@ -57,14 +57,37 @@ def fit(
     cluster: str | pd.Series | None = None,
     **options: Any,
 ) -> Model:
-    """Regress the column `target` on `features`, by default all other columns that can serve.
+    """Regress one column of a table on others, and return a `Model` with standard errors.
 
-    `data` is a pandas, Polars or Arrow table, or the path of a text, xlsx, Parquet or Stata
-    file. A `formula`, such as "np.log(y) ~ a * b", stands in for the target and the features.
-    `errors` is "classical" or "HC0" to "HC3". Errors may be correlated within a `cluster`.
-    `options` are the solver's own, or say how to read the table: `exclude`, `missing`, `totals`,
-    `categorical`, `header`, `row_names`, `encoding`, `separator`, `decimal`, `date_format`,
-    `sheet`, `skip` and `stream`.
+    Args:
+        data: A pandas, Polars or Arrow table, or the path of a text, xlsx, Parquet or Stata file.
+        target: The column to predict. Names may differ in letter case and spacing.
+        features: The columns to predict it from: by default all others that can serve.
+        formula: Such as "np.log(y) ~ a * b", in place of the target and the features.
+        solver: "least_squares", "gradient_descent", "sgd" or "conjugate_gradient". For a table the
+            first is the fastest, and its size limit holds for all.
+        weights: A column's name, or a Series, which is matched by index. They are precisions: a row
+            of weight 2 adds one degree of freedom, and a row of weight 0 none.
+        ridge: One penalty, or one for each entry of `coef`. A fit with any has no inference.
+        intercept: As for `least_squares`.
+        errors: The kind of standard errors: "classical", or robust ones from "HC0" to "HC3".
+        cluster: A column's name, or a Series, with labels of the groups within which errors may be
+            correlated.
+        **options: The solver's own, with a `seed` for SGD, or any of those below. A message names
+            the one that a table needs.
+        exclude: Columns to leave out.
+        categorical: Columns whose cells are levels, as they are written.
+        missing: Codes for a missing value, or a dictionary from a column to its own.
+        totals: Whether to "drop" or "keep" rows that seem to hold totals.
+        skip: Lines or rows to leave out, counted from 1, such as "6-7,205-".
+        header: Whether the first row holds names. If not, they are "column 1" and so on.
+        row_names: Whether each row starts with a name that has no header.
+        sheet: The name of a workbook's sheet: by default the first visible one.
+        encoding: That of a text file, if it is not UTF-8.
+        separator: What stands between the cells of a text file.
+        decimal: The decimal mark, "." or ",".
+        date_format: As `strptime` takes it, with `%q` for a quarter.
+        stream: Whether to read a file in chunks: by default if it is large.
 
     >>> fit(pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}), "y").coef.to_dict()
     {'x': 2.0}

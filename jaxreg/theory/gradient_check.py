@@ -19,15 +19,25 @@ CANCELLATION = 1e-8  # of the size of its terms; an entry under this counts as z
 
 @dataclass(frozen=True, repr=False)
 class GradientCheck:
-    """The verdict of `check_gradient`. It is true if the gradient is right."""
+    """The verdict of `check_gradient`. It is true if the gradient is right.
+
+    Attributes:
+        ok: Whether your gradient agrees with autodiff's.
+        diagnosis: The verdict in words, with the likely slip.
+        yours: What your function returned.
+        autodiff: The gradient by `jax.grad`.
+        finite_differences: The gradient by central differences.
+        error: The relative difference of yours from autodiff's, in the worst entry.
+        finite_difference_error: The same for the central differences.
+    """
 
     ok: bool
     diagnosis: str
     yours: Any
     autodiff: Params
     finite_differences: Params
-    error: float  # of yours against autodiff, relative, in the worst entry
-    finite_difference_error: float  # likewise
+    error: float
+    finite_difference_error: float
 
     def __bool__(self) -> bool:
         return self.ok
@@ -48,10 +58,14 @@ def check_gradient(
     *,
     loss: Loss = rss,
 ) -> GradientCheck:
-    """Compare `gradient_fn(params, X, y)` with `jax.grad(loss)` and central differences.
+    """Compare a gradient of yours with `jax.grad` and central differences, in float64.
 
-    `gradient_fn` returns the derivatives in the intercept and the coefficients, as `Params` or a
-    pair. It is passed `weights` too, if they are given. All of it runs in float64.
+    Args:
+        gradient_fn: It takes `params, X, y`, and `weights` if there are any. It returns the
+            derivatives in the intercept and the coefficients, as `Params` or a pair.
+        params: Where to compare them. The gradient must not be zero there.
+        X, y, weights: As for `rss`.
+        loss: The function that `gradient_fn` should be the gradient of.
 
     >>> def mine(params, X, y):
     ...     residual = y - predict(params, X)

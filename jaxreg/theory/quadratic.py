@@ -35,7 +35,13 @@ def analyse(
     intercept: bool = True,
     scale: bool = True,
 ) -> "Quadratic":
-    """The problem that the solvers descend, from zero, when given the same arguments.
+    """A `Quadratic`, which predicts what the descents do from zero with the same arguments.
+
+    It takes up to 5,000 columns and a condition number of 1e14, and cannot be traced.
+
+    Args:
+        X, y, weights, ridge, intercept: As for `least_squares`.
+        scale: As for `gradient_descent`.
 
     >>> analyse([-1, 0, 1], [1, 3, 4], scale=False).max_step
     0.3333333333333333
@@ -73,10 +79,15 @@ def _check(**numbers: float) -> None:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """Predictions for one problem. Where a method takes `steps`, an array of them works too."""
+    """What `analyse` returns: exact predictions for one problem.
 
-    hessian: np.ndarray = field(repr=False)  # intercept first
-    eigenvalues: np.ndarray  # ascending, without the zeros
+    Attributes:
+        hessian: That of the problem that is descended, from autodiff, with the intercept first.
+        eigenvalues: The Hessian's, in ascending order and without the zeros.
+    """
+
+    hessian: np.ndarray = field(repr=False)
+    eigenvalues: np.ndarray
     _vectors: np.ndarray = field(repr=False)
     _optimum: np.ndarray = field(repr=False)  # along each eigenvector, for each target
     _directions: np.ndarray = field(repr=False)  # the eigenvectors, in the data's units
@@ -85,6 +96,7 @@ class Quadratic:
 
     @property
     def condition_number(self) -> float:
+        """The largest eigenvalue over the smallest."""
         return float(self.eigenvalues[-1] / self.eigenvalues[0])
 
     @property
@@ -105,13 +117,19 @@ class Quadratic:
 
     @property
     def best_step_with_momentum(self) -> float:
+        """The step that converges fastest, together with `best_momentum`."""
         return (1 + self.best_momentum) * self.best_step
 
     @_may_diverge
     def iterate(
         self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> Params:
-        """Where gradient descent is after `steps`, in the data's units."""
+        """Where gradient descent is after some steps, as `Params` in the data's units.
+
+        Args:
+            steps: How many have been taken. An array gives an answer for each.
+            step_size, momentum: As for `gradient_descent`.
+        """
         travelled = self._optimum - self._remaining(steps, step_size, momentum)
         theta = self._problem.start + self._directions @ travelled * self._problem.y_scale
         params = Params(theta[..., 0, :], theta[..., 1:, :])
@@ -121,7 +139,11 @@ class Quadratic:
     def gradient_norm(
         self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> np.ndarray:
-        """The gradient's length after `steps`, as a history records it."""
+        """The gradient's length after some steps, as a history records it.
+
+        Args:
+            steps, step_size, momentum: As for `Quadratic.iterate`.
+        """
         gradient = self.eigenvalues[:, None] * self._remaining(steps, step_size, momentum)
         return np.hypot.reduce(np.hypot.reduce(gradient, -1, initial=0), -1)
 
@@ -129,7 +151,11 @@ class Quadratic:
     def excess(
         self, steps: ArrayLike, step_size: float | None = None, momentum: float = 0.0
     ) -> np.ndarray:
-        """The RSS, with any ridge penalty, above its minimum after `steps`."""
+        """The RSS, with any ridge penalty, above its minimum after some steps.
+
+        Args:
+            steps, step_size, momentum: As for `Quadratic.iterate`.
+        """
         remaining = self._remaining(steps, step_size, momentum) * self._problem.y_scale
         return (self.eigenvalues[:, None] * remaining**2).sum((-2, -1)) / 2
 
@@ -141,7 +167,11 @@ class Quadratic:
         atol: float = 0.0,
         rtol: float = 1e-10,
     ) -> float:
-        """The steps that `gradient_descent` takes with these options: `inf` if it never arrives."""
+        """The steps that `gradient_descent` takes with these options: `inf` if it never arrives.
+
+        Args:
+            step_size, momentum, atol, rtol: As for `gradient_descent`.
+        """
         if (tolerance := self._tolerance(atol, rtol)) is None:
             return np.inf
 
@@ -163,8 +193,11 @@ class Quadratic:
     def conjugate_gradient_steps(self, *, atol: float = 0.0, rtol: float = 1e-10) -> float:
         """The most steps that `conjugate_gradient` needs to reach these tolerances.
 
-        With `root` that of the condition number, k steps shrink the gradient by a factor of
-        `2 * root * ((root - 1) / (root + 1))**k` or better. Clustered eigenvalues need fewer.
+        With `root` that of the condition number, k steps shrink the gradient by a factor of `2 *
+        root * ((root - 1) / (root + 1))**k` or better. Clustered eigenvalues need fewer.
+
+        Args:
+            atol, rtol: As for `gradient_descent`.
         """
         if (tolerance := self._tolerance(atol, rtol)) is None:
             return np.inf
@@ -178,7 +211,11 @@ class Quadratic:
     def noise_floor(self, step_size: float, batch_size: int = 1) -> float:
         """The mean `excess` at which SGD settles: `inf` if it does not.
 
-        It holds for a constant step, `sampling="replacement"` and `average=False`.
+        It holds for `sampling="replacement"` and `average=False`.
+
+        Args:
+            step_size: The constant that multiplies the gradient summed over a batch.
+            batch_size: The rows in a step.
         """
         _check(step_size=step_size)
         batch_size = checks.as_count("batch_size", batch_size, least=1)

@@ -33,21 +33,22 @@ ORIGIN_ROUNDINGS = 1024  # times `eps**2 * origin`: what moving it may do to an 
 class Summary:
     """Of `A = sqrt(weights) * [1, X - origin, y - origin]`, which has `1 + d + k` columns.
 
-    These fields are a stored format; docs/research.md describes them for users.
+    These fields are a stored format, which the docstring of `RunningFit` describes.
     """
 
     origin: PerVariable
-    triangle: Matrix  # `triangle.T @ triangle + recent.T @ recent` is `A.T @ A`
+    triangle: Matrix
     recent: Matrix
-    updates: Vector  # (2,): that each of those two has had
-    count: Number  # of rows with weight, which decays down to `1 + d`; NaN after invalid options
-    precision: PerVariable  # the coarsest that each column has come in; 0 for integers
-    tangent: Matrix  # zeros, which carry the derivatives of `A.T @ A`
+    updates: Vector
+    count: Number
+    precision: PerVariable
+    tangent: Matrix
     n_targets: int | None = field(metadata={"static": True})
     intercept: bool = field(metadata={"static": True})
 
     @property
     def n_features(self) -> int:
+        """The columns of `X`."""
         return self.origin.shape[-1] - (self.n_targets or 1)
 
 

@@ -11,12 +11,15 @@ from jaxreg.tables.results.model import Model
 
 
 def anova(*models: Model) -> pd.DataFrame:
-    """F tests of nested models, from the smallest to the largest, each against the one before.
+    """F tests of nested models, each against the one before, as a DataFrame.
 
     A row has `df_resid`, `rss`, the falls in them (`df_diff`, `ss_diff`), `F` and `p`. The noise is
     estimated from the largest model, and if its errors are robust or clustered the tests are Wald
-    tests with its covariance, where R's `waldtest` takes each pair's own. `.attrs["notes"]` says
-    why any is NaN.
+    tests with its covariance. `.attrs["notes"]` says why any is NaN.
+
+    Args:
+        *models: Results of `fit`, from the smallest to the largest, with the same rows, target and
+            weights. Each must be able to fit all that the one before can.
 
     >>> from jaxreg import fit
     >>> table = pd.DataFrame({"a": [0, 1, 2, 3], "b": [0, 1, 1, 0], "y": [0, 3, 5, 3]})

@@ -20,17 +20,32 @@ from jaxreg.tables.results.summary import Summary
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
-    """What `fit` returns. A figure that is undefined for this fit is NaN."""
+    """What `fit` returns. A figure that is undefined is NaN, and `notes` says why.
+
+    A pickled one opens only in the version of jaxreg that made it. To keep a fit, store its
+    `solution` or its `table()`.
+
+    Attributes:
+        target: The name of what was predicted.
+        solver: The name of the solver that ran.
+        coef: The coefficients, as a Series by term.
+        n_rows: The rows that were fitted.
+        n_missing: The rows that were dropped for a missing value.
+        missing_in: For each column, how many of those rows it lacked a value in.
+        n_zero_weight: The rows that were left out for a weight of 0.
+        left_out: The columns that were not used, and why.
+        dates: The terms, and the target, that count days since 1970.
+    """
 
     target: str
     solver: str
     coef: pd.Series
-    n_rows: int  # that were fitted
-    n_missing: int  # rows dropped for a missing value
-    missing_in: dict[str, int]  # how many of those each column lacked one in
+    n_rows: int
+    n_missing: int
+    missing_in: dict[str, int]
     n_zero_weight: int
-    left_out: dict[str, str]  # columns, and why
-    dates: list[str]  # the terms, and the target, that count days since 1970
+    left_out: dict[str, str]
+    dates: list[str]
     _inference: Inference
     _new_rows: NewRows
     _notes: list[str]  # on the table
@@ -38,36 +53,43 @@ class Model:
 
     @property
     def solution(self) -> Solution:
+        """The solver's own result."""
         return self._inference.solution
 
     @property
     def intercept(self) -> float:
+        """The fitted value where all terms are 0, or 0 if the model has no intercept."""
         return float(self.solution.intercept)
 
     @property
     def stderr(self) -> pd.Series:
+        """The standard error of each coefficient, of the kind that `fit` was asked for."""
         return pd.Series(self._inference.stderr[1:], self.coef.index, name="stderr")
 
     @property
     def intercept_stderr(self) -> float:
+        """The standard error of the intercept."""
         return float(self._inference.stderr[0])
 
     @property
     def rss(self) -> float:
+        """The weighted residual sum of squares, without any ridge penalty."""
         return float(self.solution.rss)
 
     @property
     def r_squared(self) -> float:
-        """About the mean of the target, or about zero if there is no intercept."""
+        """R²: about the mean of the target, or about zero if there is no intercept."""
         return self._inference.r_squared
 
     @property
     def adjusted_r_squared(self) -> float:
+        """R², with each sum of squares divided by its degrees of freedom."""
         before = self.n_rows - self._inference.has_intercept
         return 1 - (1 - self.r_squared) * before / self._inference.degrees_of_freedom
 
     @property
     def residual_sd(self) -> float:
+        """The estimated standard deviation of the noise, in a row of weight 1."""
         return self._inference.variance**0.5
 
     @property
@@ -77,6 +99,7 @@ class Model:
 
     @property
     def f_p_value(self) -> float:
+        """The p-value of `f_statistic`."""
         return self._f_test.p_value
 
     @cached_property
@@ -85,7 +108,10 @@ class Model:
 
     @property
     def aic(self) -> float:
-        """Akaike's information criterion. The variance does not count as a parameter."""
+        """Akaike's information criterion, from the normal likelihood.
+
+        As in statsmodels, the variance does not count as a parameter. R counts it.
+        """
         return 2 * int(self.solution.rank) - 2 * self._inference.log_likelihood
 
     @property
@@ -107,14 +133,17 @@ class Model:
 
     @property
     def residuals(self) -> pd.Series:
+        """The target less the fitted value, for each fitted row."""
         return pd.Series(self._inference.residuals, self._index, name="residual")
 
     @property
     def fitted(self) -> pd.Series:
+        """The fitted value of each fitted row."""
         return (self._inference.rows.y - self.residuals).rename(self.target)
 
     @property
     def weights(self) -> pd.Series:
+        """The weight of each fitted row: 1 if none were given."""
         return pd.Series(self._inference.weights, self._index, name="weight")
 
     @property
@@ -124,10 +153,12 @@ class Model:
 
     @property
     def leverage(self) -> pd.Series:
+        """How much each row's target moves its own fitted value: the hat matrix's diagonal."""
         return pd.Series(self._inference.leverage, self._index, name="leverage")
 
     @property
     def cooks_distance(self) -> pd.Series:
+        """How far leaving each row out would move the fitted values, in Cook's measure."""
         return pd.Series(self._inference.cooks_distance, self._index, name="cooks_distance")
 
     @property
@@ -137,7 +168,11 @@ class Model:
         return table.iloc[:, 0 if self._inference.has_intercept else 1 :]
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each parameter's `coef`, `stderr`, `t`, `p` and interval from `lower` to `upper`."""
+        """Each parameter's `coef`, `stderr`, `t`, `p` and interval from `lower` to `upper`.
+
+        Args:
+            level: The confidence of the intervals, between 0 and 1.
+        """
         inference = self._inference
         coef, stderr = np.r_[self.intercept, self.coef], inference.stderr
         t = coef / (np.nan if inference.exact or inference.unsettled else stderr)
@@ -150,11 +185,18 @@ class Model:
     def predict(
         self, new_rows: Any, interval: str | None = None, level: float = 0.95, **form: Any
     ) -> pd.Series | pd.DataFrame:
-        """A prediction for each row of a DataFrame or a file.
+        """A prediction for each new row, with its index.
 
-        It is NaN if the row lacks a value, or if collinear or constant columns leave it open.
-        With `interval`, a DataFrame of `prediction`, `lower` and `upper`: "confidence" is for the
-        line, and "prediction" for a new row of weight 1. `form` takes the file options of `fit`.
+        It is NaN if the row lacks a value, or if collinear or constant columns leave it open. A
+        level that the fit never saw is an error.
+
+        Args:
+            new_rows: A table or a file, whose columns are matched by name and read as `fit` read
+                them. It needs only those that were fitted.
+            interval: "confidence" for the line, or "prediction" for a new row of weight 1. The
+                result is then a DataFrame of `prediction`, `lower` and `upper`.
+            level: As for `Model.table`.
+            **form: The options of `fit` that say how to read a file.
         """
         if interval not in (None, "confidence", "prediction"):
             raise JaxregError(f"interval must be 'confidence' or 'prediction', not {interval!r}")
@@ -170,7 +212,11 @@ class Model:
         return pd.DataFrame(dict(prediction=line, lower=line - margin, upper=line + margin), index)
 
     def summary(self, level: float = 0.95) -> Summary:
-        """The fit as text, which shows as a table in a notebook."""
+        """The fit as text, which shows as a table in a notebook.
+
+        Args:
+            level: As for `Model.table`.
+        """
         inference, steps = self._inference, int(self.solution.steps)
         how = (
             f"in {steps:,} step{'s' * (steps != 1)}"
