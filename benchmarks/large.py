@@ -1,4 +1,4 @@
-"""Which of jaxreg's solvers wins, by the shape of the data: python benchmarks/solvers.py"""
+"""Which of jaxreg's solvers wins, by the shape of the data: python benchmarks/large.py"""
 
 from common import describe_machine, device_of, header, row, timed  # isort: skip
 

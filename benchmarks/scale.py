@@ -1,4 +1,4 @@
-"""Time and memory on the largest data: python benchmarks/memory.py
+"""Time and memory on the largest data: python benchmarks/scale.py
 
 Each job has a process of its own, so that its peak is its own. It needs Linux and 8 GB, and runs
 on the CPU, whose memory is what is measured.
