@@ -6,7 +6,7 @@ from pathlib import Path
 import jaxreg
 
 project, release = "jaxreg", jaxreg.__version__
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.viewcode"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx.ext.viewcode"]
 html_theme = "furo"
 html_show_copyright = False
 
@@ -19,7 +19,8 @@ nb_execution_mode = "off"  # tutorials/build.py has run them, and the tests chec
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "literal"  # docstrings put code in single backticks
-autodoc_default_options = {"undoc-members": True}
+napoleon_use_ivar = True
+napoleon_use_param = False  # so arguments that share a line of the docstring share one here
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
@@ -44,6 +45,11 @@ def add_contents(app, page, source):
         source[0] += "\n\n" + "\n".join(lines)
 
 
+def skip_fields(app, what, name, member, skip, options):
+    """Their class lists them already."""
+    return True if type(member) is type(jaxreg.Params.coef) else None
+
+
 def add_index(app, error):
     if error is None:
         shutil.copy(Path(app.outdir, f"{root_doc}.html"), Path(app.outdir, "index.html"))
@@ -51,4 +57,5 @@ def add_index(app, error):
 
 def setup(app):
     app.connect("source-read", add_contents)
+    app.connect("autodoc-skip-member", skip_fields)
     app.connect("build-finished", add_index)

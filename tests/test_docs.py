@@ -1,4 +1,4 @@
-"""Every Python example in the README, the docs and the docstrings runs."""
+"""Every Python example in the README, the docs and the docstrings prints what it shows."""
 
 import doctest
 import importlib
@@ -16,7 +16,9 @@ MODULES = [m.name for m in pkgutil.walk_packages(jaxreg.__path__, "jaxreg.") if 
 
 
 def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    """Each block of code, and the block of text right after it, if there is one."""
+    pattern = r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?"
+    return re.findall(pattern, page.read_text("utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -24,9 +26,12 @@ def examples(page):
 )
 @pytest.mark.slow
 @pytest.mark.as_users_compile
-def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(examples(page)), page.name, "exec"), {})
+    names = {}
+    for code, shown in examples(page):
+        exec(compile(code, page.name, "exec"), names)
+        assert capsys.readouterr().out.split() == shown.split(), code
     plt.close("all")
 
 
