@@ -20,6 +20,7 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "literal"  # docstrings put code in single backticks
 napoleon_use_ivar = True
+napoleon_attr_annotations = False
 napoleon_use_param = False  # so arguments that share a line of the docstring share one here
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"

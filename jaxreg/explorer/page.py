@@ -130,7 +130,8 @@ def explore(
         seed: It picks the random rows.
         average: Whether the answer is the mean of the iterates.
         burn_in: The steps that the mean leaves out.
-        scaling: Whether the columns are "raw", of "length" 1, or "standard".
+        scaling: Whether the columns are "raw", of "length" 1, or "standard". The default is
+            "length", or "standard" if descent would be too slow on those.
         start: The first intercept and slope, on those columns.
         moved: A dictionary from a row's position, counted from 0, to a new point `(x, y)`.
 

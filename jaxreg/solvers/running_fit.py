@@ -100,8 +100,9 @@ class RunningFit(Summary):
     def covariance(self, ridge: ArrayLike = 0.0) -> Array:
         """`inverse(A.T @ W @ A + ridge)` for `A = [1, X]`. Multiply it by the noise's variance.
 
-        With no intercept, the first row and column are 0. If the solution is not unique, this is
-        the covariance of the one that `solve` gives, so give a bandit or a Bayesian layer a ridge.
+        The intercept comes first, and has no ridge; if there is none, its row and column are 0. If
+        the solution is not unique, this is the covariance of the one that `solve` gives, so give a
+        bandit or a Bayesian layer a ridge.
 
         Args:
             ridge: As for `least_squares`.
