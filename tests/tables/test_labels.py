@@ -79,8 +79,28 @@ def test_a_quoted_na_is_a_level_and_a_bare_one_is_missing(saved, stream):
         assert model.predict(new).isna().to_numpy().nonzero()[0].tolist() == [0, 2]
 
 
-def test_where_text_is_quoted_a_bare_na_is_missing_however_common(saved):
-    assert fit(saved(as_from_r(table_with(["a", "b", None]))), "y").missing_in == {"g": 10}
+@pytest.mark.parametrize("use", USES)
+def test_where_text_is_quoted_a_bare_na_is_missing_however_common(saved, use):
+    path = saved(as_from_r(table_with(["a", "b", None])))
+    assert fit(path, "y").missing_in == fit(path, **USES[use]).missing_in == {"g": 10}
+
+
+@pytest.mark.parametrize("codes", [["4", "6"], ["2020-01-01", "2020-02-01"], ["TRUE", "FALSE"]])
+@pytest.mark.parametrize("mark", ["NA", "-"])
+@pytest.mark.parametrize("use", USES)
+def test_a_mark_among_codes_is_missing(saved, codes, mark, use):
+    path = saved(table_with([*codes, mark]).to_csv(index=False))
+    expected = fit(table_with([*"abc"])[GROUP < 2], **USES[use])
+    assert figures(fit(path, **USES[use])) == pytest.approx(figures(expected))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_mark_among_categorical_codes_can_be_kept_as_a_level(saved, stream):
+    path = saved(table_with(["4", "6", "NA"]).to_csv(index=False))
+    dropped = fit(path, "y", categorical="g", stream=stream)
+    assert dropped.predict(path).isna().tolist() == (GROUP == 2).tolist()
+    kept = fit(path, "y", categorical="g", missing="", stream=stream)
+    assert figures(kept) == pytest.approx(figures(fit(table_with([*"abc"]), "y")))
 
 
 @pytest.mark.parametrize("mark", ["NA", "-"])

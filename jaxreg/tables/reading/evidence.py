@@ -37,9 +37,9 @@ class Evidence:
         self.may_be_dates = False  # all the same
 
     def add(self, cells: pd.Series) -> None:
-        if kind_of_dtype(cells) == "text" and cells.cat.ordered:
+        kind = kind_of_dtype(cells)
+        if kind == "text" and cells.cat.ordered:
             self.order = list(as_text(pd.Series(cells.cat.categories)))
-        kind = "text" if self.as_levels else kind_of_dtype(cells)
         self.n_cells, self.has_gaps = self.n_cells + len(cells), self.has_gaps or cells.hasnans
         if not cells.count():
             return
@@ -48,7 +48,7 @@ class Evidence:
             self.may_be_dates = dates.may_be_dates(self.first_numbers, self.date_format)
         if kind and kind not in self.typed:
             self.typed.append(kind)
-        if kind in (None, "text") or (kind == "number" and self.may_be_dates):
+        if self.as_levels or kind in (None, "text") or (kind == "number" and self.may_be_dates):
             self._add_text(cells, is_number=kind == "number")
 
     def _add_text(self, cells: pd.Series, is_number: bool) -> None:
@@ -85,15 +85,18 @@ class Evidence:
         has_words = self.has_text and not self.text.str.fullmatch(PLAIN_NUMBER).all()
         return len(parsed) > 1 or (bool(parsed) and has_words)
 
-    @cached_property
+    @property
     def kind(self) -> Kind:
+        return "text" if self.as_levels and len(self.counts) else self.apparent_kind
+
+    @cached_property
+    def apparent_kind(self) -> Kind:
+        """What the cells look like, whether or not the user has named them as levels."""
         typed = next(iter(self.typed), None)
         if typed in ("text", "other") or not self.has_text:
             return typed or "empty"
-        if not self.text.str.contains(
-            "[0-9]|(?i:inf|true|false)|#"
-        ).any():  # spare the slower tests
-            return "text"
+        if not self.text.str.contains("[0-9]|(?i:inf|true|false)|#").any():
+            return "text"  # without the slower tests
         if dates.are_times(self.text, self.date_format):
             return "time"
         if self._are_dates():
