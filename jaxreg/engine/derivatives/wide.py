@@ -11,6 +11,7 @@ weight 0. At the weights that were given, the rows with weight then have the mat
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -103,74 +104,116 @@ def _if_few(outputs: Outputs, data: Data, where: Flag, factored: bool) -> Output
 def _by_the_dual(
     data: Data, centred: Centred, factor: Any, estimate: wide.RowEstimate, index: Vector
 ) -> Outputs:
-    total, ridge = centred.moments.total, centred.ridge
-    weights = data.rows.all_weights()[:, None]
-    active = weights > 0
+    system, params = _dual_system(data, centred, factor, index)
+    unknowns = jnp.vstack([system.in_all_rows(estimate.dual), estimate.slopes])
+    unknowns = jax.lax.custom_root(system.imbalance, unknowns, lambda _, found: found, system.solve)
+    dual, slopes = system.split(unknowns)
+    with_conflicts = jax.checkpoint(partial(_with_conflicts, system, slopes))
+    slopes = replace_if(factor.dependent, with_conflicts, slopes)
+
+    from_dual = system.ridge * dual * reciprocal(system.relative_weight)  # which cancels nothing
+    from_slopes = system.target - system.Z @ slopes
+    residual = jnp.where(~system.has_weight | factor.dependent, from_slopes, from_dual)
+    rss = centred.moments.total * (system.relative_weight * residual * residual).sum()
+    return params(slopes), rss
+
+
+class _DualSystem(NamedTuple):
+    """The equations above, for all the rows. The first four fields have derivatives."""
+
+    Z: Matrix  # root * X
+    target: Targets  # root * y
+    relative_weight: Matrix  # (n, 1): a row's share over root**2, so 1 or 0 in value
+    ridge: Number
+    ones: Matrix  # (n, 1): the intercept's column, times root
+    has_weight: Matrix  # (n, 1)
+    centred: Centred  # the few rows that were factored
+    factor: Any
+    places: Vector  # where those are among all the rows, or None if they are all
+
+    def split(self, stacked: Matrix) -> _Unknowns:
+        """`dual` is above `slopes`: JAX cannot transpose the solve of a pair if one is fixed."""
+        return _Unknowns(*jnp.split(stacked, [len(self.Z)]))
+
+    def imbalance(self, unknowns: Matrix) -> Matrix:
+        (dual, slopes), ones = self.split(unknowns), self.ones
+        filling = _filling_eigenvalue(self.centred, self.factor) * ones * (ones * dual).sum(0)
+        error = matmul(self.Z, slopes) + filling - self.target
+        of_rows = self.relative_weight * error + self.ridge * dual
+        return jnp.vstack([of_rows, (dual.T @ self.Z).T - slopes])
+
+    def solve(self, times: Linear, v: Matrix) -> Matrix:
+        solve = self._solve_twice
+        return jax.lax.custom_linear_solve(times, v, solve, transpose_solve=solve)
+
+    def _solve_twice(self, times: Linear, v: Matrix) -> Matrix:
+        """The second solve refines the first, and adds what rows of weight 0 do to the others."""
+        first = self._solve_each_part(v)
+        return first + self._solve_each_part(v - times(first))
+
+    def _solve_each_part(self, v: Matrix) -> Matrix:
+        """A row of weight 0 has the ridge alone on its `dual`."""
+        b, a = self.split(v)
+        dual, slopes = _solve_with_weight(self.centred, self.factor, self.in_few_rows(b), a)
+        by_ridge = finite_part(b * reciprocal(self.centred.ridge))
+        return jnp.vstack([jnp.where(self.has_weight, self.in_all_rows(dual), by_ridge), slopes])
+
+    def in_all_rows(self, of_few: Targets) -> Targets:
+        of_few = jnp.where(self.centred.root_share[:, None] > 0, of_few, 0)
+        if self.places is None:
+            return of_few
+        return jnp.zeros_like(self.target).at[self.places].add(of_few)
+
+    def in_few_rows(self, of_all: Targets) -> Targets:
+        of_few = of_all if self.places is None else of_all[self.places]
+        return jnp.where(self.centred.root_share[:, None] > 0, of_few, 0)
+
+
+def _dual_system(
+    data: Data, centred: Centred, factor: Any, index: Vector
+) -> tuple[_DualSystem, Callable[[Slopes], Params]]:
+    """Also the way from its slopes to the parameters."""
+    total, weights = centred.moments.total, data.rows.all_weights()[:, None]
+    has_weight = weights > 0
     if data.rows.weights is not None:  # with no ridge, the fit would jump as a row joins
-        weights = jnp.where(active | (ridge > 0), weights, 0)
+        weights = jnp.where(has_weight | (centred.ridge > 0), weights, 0)
         data = data.with_rows(weights=weights[:, 0])
     X, y, params = deviations(data, centred)
-    root = jnp.sqrt(jnp.where(active, without_derivatives(weights) / total, 1))
-    Z, target, relative_weight = root * X, root * y, weights / total / root**2
+    root = jnp.sqrt(jnp.where(has_weight, without_derivatives(weights) / total, 1))
+    Z = root * X
     if data.rows.weights is None:  # these values are at hand
         Z = with_derivatives_of(Z, centred.Z)
-    ones, moving_ridge = centred.moments.has_intercept * root, data.ridge / total / centred.unit
-    moving_ridge /= centred.unit
+    system = _DualSystem(
+        Z=Z,
+        target=root * y,
+        relative_weight=weights / total / root**2,
+        ridge=data.ridge / total / centred.unit / centred.unit,
+        ones=centred.moments.has_intercept * root,
+        has_weight=has_weight,
+        centred=centred,
+        factor=factor,
+        places=index,
+    )
+    return system, params
 
-    def equations(unknowns: Matrix) -> Matrix:
-        """Of `dual` above `slopes`. JAX cannot transpose the solve of a pair if one is fixed."""
-        dual, slopes = jnp.split(unknowns, [len(Z)])
-        filling = _filling_eigenvalue(centred, factor) * ones * (ones * dual).sum(0)
-        of_rows = relative_weight * (matmul(Z, slopes) + filling - target) + moving_ridge * dual
-        return jnp.vstack([of_rows, (dual.T @ Z).T - slopes])
 
-    def in_all_rows(of_few: Targets) -> Targets:
-        of_few = jnp.where(centred.root_share[:, None] > 0, of_few, 0)
-        return of_few if index is None else jnp.zeros_like(y).at[index].add(of_few)
+def _with_conflicts(system: _DualSystem, slopes: Slopes) -> Slopes:
+    """Rows that conflict leave residuals r, which add `pinv(Z.T @ Z) @ Z.T @ r` to the slopes.
 
-    def in_few_rows(v: Targets) -> Targets:
-        return jnp.where(centred.root_share[:, None] > 0, v if index is None else v[index], 0)
+    That is 0 but for its derivatives. A second step makes the second ones right too.
+    """
+    Z, factor = system.Z, system.factor
 
-    def solve_each_part(v: Matrix) -> Matrix:
-        """A row of weight 0 has the ridge alone on its `dual`."""
-        b, a = jnp.split(v, [len(Z)])
-        dual, slopes = _solve_with_weight(centred, factor, in_few_rows(b), a)
-        dual = jnp.where(active, in_all_rows(dual), finite_part(b * reciprocal(ridge)))
-        return jnp.vstack([dual, slopes])
+    def to_dual(v: Slopes) -> Targets:
+        return factor.inverse_root @ (factor.right_root.T @ v)
 
-    def solve_twice(times: Linear, v: Matrix) -> Matrix:
-        """The second solve refines the first, and adds what rows of weight 0 do to the others."""
-        first = solve_each_part(v)
-        return first + solve_each_part(v - times(first))
+    def newton_step(slopes: Slopes) -> Slopes:
+        gradient = derivative_only(Z.T @ (system.relative_weight * (system.target - Z @ slopes)))
+        return factor.right_root @ (factor.inverse_root.T @ to_dual(gradient))
 
-    def solve(times: Linear, v: Matrix) -> Matrix:
-        return jax.lax.custom_linear_solve(times, v, solve_twice, transpose_solve=solve_twice)
-
-    unknowns = jnp.vstack([in_all_rows(estimate.dual), estimate.slopes])
-    unknowns = jax.lax.custom_root(equations, unknowns, lambda _, found: found, solve)
-    dual, slopes = jnp.split(unknowns, [len(Z)])
-
-    def with_conflicts() -> Slopes:
-        """Rows that conflict leave residuals r, which add `pinv(Z.T @ Z) @ Z.T @ r`.
-
-        That is 0 but for its derivatives. A second step makes the second ones right too.
-        """
-
-        def to_dual(v: Slopes) -> Targets:
-            return factor.inverse_root @ (factor.right_root.T @ v)
-
-        def newton_step(slopes: Slopes) -> Slopes:
-            gradient = derivative_only(Z.T @ (relative_weight * (target - Z @ slopes)))
-            return factor.right_root @ (factor.inverse_root.T @ to_dual(gradient))
-
-        step = newton_step(slopes)
-        step += derivative_only(Z).T @ in_all_rows(to_dual(step))  # to stay a sum of rows
-        return slopes + step + newton_step(slopes + step)
-
-    slopes = replace_if(factor.dependent, jax.checkpoint(with_conflicts), slopes)
-    from_dual = moving_ridge * dual * reciprocal(relative_weight)  # which cancels nothing
-    residual = jnp.where(~active | factor.dependent, target - Z @ slopes, from_dual)
-    return params(slopes), total * (relative_weight * residual * residual).sum()
+    step = newton_step(slopes)
+    step += derivative_only(Z).T @ system.in_all_rows(to_dual(step))  # to stay a sum of rows
+    return slopes + step + newton_step(slopes + step)
 
 
 def _filling_eigenvalue(centred: Centred, factor: Any) -> Number:
