@@ -272,7 +272,7 @@ def test_a_huge_column_costs_float32_derivatives_no_digits(solve, n):
         return np.sin(np.arange(30)) @ (coef * sizes) + error / 1000
 
     slope = jax.jit(jax.grad(score))
-    for huge, ridge in itertools.product([1e3, 1e6], np.array([0.0, 1.0])):
+    for huge, ridge in itertools.product([1e3, 1e6, 1e10], np.array([0.0, 1.0])):
         sizes = np.r_[huge, huge**0.5, np.ones(28)]
         expected = (score(1e-5, sizes, ridge) - score(-1e-5, sizes, ridge)) / 2e-5
         assert slope(0.0, sizes, ridge) == pytest.approx(expected, rel=1e-4), (huge, ridge)

@@ -40,6 +40,23 @@ def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spect
     least_ridge = epsilon(values) ** 0.5 * values.min(where=values > 0, initial=1)
     least_ridge = jnp.where(wide & ~values.all(), least_ridge, 0)
 
+    def refined_slopes(along: Matrix, ridge: Number, inverse: Matrix) -> Matrix:
+        """`rotated @ along`, whose derivative is a difference that a huge column rounds away."""
+        fixed = jax.lax.stop_gradient(rotated)
+
+        def moved(along: Matrix, slopes: Matrix, imbalance: Matrix) -> tuple[Matrix, Matrix]:
+            step = inverse * derivative_only(imbalance)
+            return along + step, slopes + fixed @ step
+
+        def refined(_: int, old: tuple[Matrix, Matrix]) -> tuple[Matrix, Matrix]:
+            along, slopes = old
+            return moved(along, slopes, vectors.T @ (target - Z @ slopes) - ridge * along)
+
+        # Take the rounding out along the rows first, or `Z @ slopes` would spread it to them all.
+        slopes = rotated @ along
+        first = moved(along, slopes, -fixed.T @ slopes)
+        return jax.lax.fori_loop(0, REFINEMENTS, refined, first)[1]
+
     @jax.checkpoint
     def at(ridge: Number) -> Path:
         ridge += jax.lax.stop_gradient((least_ridge - ridge).clip(min=0))
@@ -61,17 +78,10 @@ def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spect
             along = solve(rotated.T @ target)
             ratio = residual = target - rotated @ along
             one_minus_leverage = 1 - ones**2 - (rotated * solve(rotated.T).T).sum(1, keepdims=True)
-        left_out, slopes = (
-            ratio * reciprocal(one_minus_leverage),
-            (rotated if wide else vectors) @ along,
-        )
-
-        def refined(_: int, slopes: Matrix) -> Matrix:
-            imbalance = derivative_only(vectors.T @ (target - Z @ slopes) - ridge * along)
-            return slopes + jax.lax.stop_gradient(rotated) @ (inverse * imbalance)
-
-        if wide:
-            slopes = jax.lax.fori_loop(0, REFINEMENTS, refined, slopes)
+        # A quotient's derivative squares its divisor, which must be near 1 to stay in range.
+        scale = jax.lax.stop_gradient(reciprocal(one_minus_leverage))
+        left_out = scale * ratio * reciprocal(scale * one_minus_leverage)
+        slopes = refined_slopes(along, ridge, inverse) if wide else vectors @ along
         return Path(params(slopes), total * (residual**2).sum(0), (left_out**2).sum(0))
 
     return jax.lax.map(at, ridges / total / centred.unit / centred.unit)
