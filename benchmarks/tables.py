@@ -26,7 +26,8 @@ print(sm.OLS(table.y, sm.add_constant(table.drop(columns="y"))).fit().summary())
 
 def table_of(n_rows):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(50, 20, (n_rows, 8)).round(3)).add_prefix("x")
+    means = np.repeat([50, 0], 4)  # columns of both signs cost the search for totals more
+    table = pd.DataFrame(rng.normal(means, 20, (n_rows, 8)).round(3)).add_prefix("x")
     table["size"], table["town"] = rng.integers(1, 500, n_rows), rng.choice([*"ABCDE"], n_rows)
     return table.assign(y=(table.x0 + rng.normal(size=n_rows)).round(2))
 
@@ -62,6 +63,7 @@ with tempfile.TemporaryDirectory() as folder:
     path = Path(folder, "table.csv")
     race_on_a_file("A CSV of 500,000 rows", large)
     race_on_a_file("The same with decimal commas", large, sep=";", decimal=",")
+    race_on_a_file("A CSV of 30,000 rows", table_of(30_000))
     race_on_a_file("A CSV of 1,000 rows", small)
     beside_the_fastest(
         "`jaxreg fit` on it, the whole process",

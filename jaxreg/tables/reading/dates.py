@@ -134,7 +134,7 @@ def find_date_format(text: pd.Series, given: str | None, column: str) -> str:
             "option to '%Y%m' or '%Y%q', or name the column in the categorical option"
         )
     best = parsed.loc[:, parsed.count() == most]
-    unclear = best.nunique(axis=1) > 1
+    unclear = best.max(axis=1) > best.min(axis=1)
     if unclear.any() or not most:
         example = text[unclear.idxmax()]
         raise JaxregError(
@@ -188,7 +188,8 @@ def parse_times(text: pd.Series, with_seconds: bool) -> pd.Series:
 
 def are_times(text: pd.Series, given: str | None) -> bool:
     """Whether most of these distinct cells are times. 18.01.02 alone could be a date."""
-    if 2 * text.str.contains(r":|[.][0-9]{2}[.]|[0-9] ?[apAP][.]?[mM]").sum() <= len(text):
+    has_a_mark = text.str.contains(r":|[.][0-9]{2}[.]|[0-9] ?[apAP][.]?[mM]")
+    if 2 * text[has_a_mark].str.match(_CLOCK).sum() <= len(text):
         return False
     hour, minute, second = (part for _, part in clock_fields(text).items())
     if 2 * hour.count() <= len(text):

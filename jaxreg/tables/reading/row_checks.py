@@ -48,7 +48,8 @@ class RowChecks:
         for _, cells in rows.items():
             if cells.dtype.kind == "O" and cells.astype(str).str.contains("\n", regex=False).any():
                 breaks += cells.astype(str).str.count("\n").to_numpy(int, na_value=0)
-        for count, (row, *cells) in zip(breaks[breaks > 0], rows[breaks > 0].itertuples()):
+        broken = rows[breaks > 0].itertuples(name=None)
+        for count, (row, *cells) in zip(breaks[breaks > 0], broken):
             if self._holds_rows(["" if pd.isna(cell) else str(cell) for cell in cells]):
                 self._refuse_quote(row)
             self.table.breaks[row] = count

@@ -28,7 +28,9 @@ _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _EVERY_DIGIT = {} if _IS_EXACT else {"float_precision": "round_trip"}
 FIRST_ROWS = 10  # where these have a number, pandas may take NA and the like for gaps
 LINES_AT_ONCE = 4096
-_QUOTED_MARK = re.compile(f"""(?<![^\\s,;|])"({"|".join(map(re.escape, MARKS))})"(?![^\\s,;|])""")
+_MARK, _IN_A_CELL = "|".join(map(re.escape, MARKS)), r"[^\s,;|]"
+# With the quote before the look-behind, `re` can skip from one quote to the next.
+_QUOTED_MARK = re.compile(f'"(?<!{_IN_A_CELL}")({_MARK})"(?!{_IN_A_CELL})')
 
 
 class _KeepingQuotesOfMarks(io.TextIOBase):

@@ -146,8 +146,11 @@ def _chain(values: np.ndarray) -> tuple[list[int], list[int]]:
 def _size_of_block(values: np.ndarray) -> int:
     """How many of the first rows add up to the next one, or 0. A few may do so by chance too."""
     for rows in (values[:SHORT_BLOCK], values[: SHORT_BLOCK**2], values):
-        sums = np.cumsum(np.nan_to_num(rows[:-1]), axis=0)
-        sizes = 1 + np.flatnonzero((abs(rows[1:] - sums) < ROUNDING * abs(sums)).any(1))
+        sums = np.nancumsum(rows[:-1], axis=0)
+        adds_up = abs(rows[1:] - sums) < ROUNDING * abs(sums)
+        # Numbers of both signs often add up to the next by chance, but seldom to more than each.
+        exceeds_each = abs(rows[1:]) > np.fmax.accumulate(abs(rows[:-1]), axis=0)
+        sizes = 1 + np.flatnonzero((adds_up & exceeds_each).any(1))
         evidence = {size: _evidence(rows[size], rows[:size]) for size in sizes[:SHORT_BLOCK]}
         if any(map(any, evidence.values())):
             return int(max(evidence, key=lambda k: (evidence[k], k if evidence[k][0] else -k)))
