@@ -154,6 +154,31 @@ def test_ordinary_rows_are_not_totals(saved, name):
     assert fit(saved(table.to_csv(index=False)), "y").n_rows == len(table)
 
 
+def rare_events(rows):
+    """Two columns of zeros, but that in each the last of the three `rows` is the others' sum."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"y": rng.normal(9, size=100), "a": 0, "b": 0, "shop": [*"pqrs"] * 25})
+    table.loc[rows, ["a", "b"]] = [[3, 10], [4, 2], [7, 12]]
+    return table
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 99], [10, 31, 48]])
+def test_a_few_numbers_among_zeros_make_no_total_and_hide_none(rows):
+    table = rare_events(rows)
+    assert fit(table, "y").n_rows == 100
+    with pytest.raises(JaxregError, match="totals"):
+        fit(pd.concat([table, total("All", table[["y", "a", "b"]])], ignore_index=True), "y")
+
+
+@pytest.mark.parametrize(("n_rows", "codes"), [(30, [0, 0, 0, 1]), (400, [-1, 1])])
+def test_no_level_of_a_category_is_the_total_of_indicators(n_rows, codes):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.choice(codes, (n_rows, 7))).add_prefix("x")
+        table = table.assign(y=rng.normal(size=n_rows), shop=rng.choice([*"pqrs"], n_rows))
+        assert fit(table, "y").n_rows == n_rows
+
+
 @pytest.mark.parametrize("stale", [1, 3, 7])
 def test_subtotals_that_stop_adding_up_are_not_dropped_in_part(stale):
     ends = range(4, 25, 4)

@@ -17,6 +17,7 @@ MANY_DIGITS = 1000  # times the last digit: an exact sum so large is no chance
 NEAR_THE_MEAN = 0.5  # standard deviations; in a row of totals, a rate is some average of its parts
 NEAR_A_STATISTIC = 0.1  # standard deviations, by which rounding may move one
 MIN_ROWS, MIN_NAMED_ROWS = 8, 4  # in a few bare numbers, such as 1, 2, 3, 6, a sum can be chance
+FEW_NUMBERS, SPARSE_SHARE = 16, 1 / 8  # and so it can in a column that is 0 but for a few
 FOOT = 8  # rows, which may hold a total and statistics
 SHORT_BLOCK = 64  # rows, which are tried before more are summed
 MAX_COLUMNS, MAX_TEXT_COLUMNS = 8, 3  # that are searched
@@ -71,13 +72,16 @@ def _search(values: np.ndarray, text: pd.DataFrame, trusts_labels: bool) -> np.n
     is_total, min_rows = np.zeros(len(values), bool), MIN_NAMED_ROWS if text.size else MIN_ROWS
     labelled = _labelled_at_an_end(text) if trusts_labels else []
     rest = np.delete(np.arange(len(values)), labelled)
+    is_sparse = (abs(values) > 0).sum(0) < min(FEW_NUMBERS, SPARSE_SHARE * len(values))
+    dense = np.where(is_sparse, np.nan, values)
     # Subtotals stand under their parts or over them, and perhaps after a grand total.
     for rows in (rest, rest[::-1], rest[1:], rest[-2::-1]):
-        if found := _after_their_blocks(values[rows], min_rows):
+        if found := _after_their_blocks(dense[rows], min_rows):
             is_total[rows[found]] = True
             break
     rest = rest[~is_total[rest]]
-    is_total[rest[_beside_all_others(values[rest], text.iloc[rest])]] = True
+    found = _with_one_label(values[rest], text.iloc[rest], is_sparse) or _largest_row(dense[rest])
+    is_total[rest[found]] = True
     is_total &= not _are_digits(values[is_total]).all()
     is_total[labelled] = True
     if is_total[-FOOT:].any():
@@ -157,24 +161,31 @@ def _size_of_block(values: np.ndarray) -> int:
     return int(len(values) > 1 and not (abs(values[1] - values[0]) > 0).any())  # a block of one
 
 
-def _beside_all_others(values: np.ndarray, text: pd.DataFrame) -> list[int]:
-    """All rows with one label, or a column's largest row, if they add up to the rest."""
+def _with_one_label(values: np.ndarray, text: pd.DataFrame, is_sparse: np.ndarray) -> list[int]:
+    """All rows with one label, if they add up to the rest in two columns."""
     halves = np.nansum(values, axis=0) / 2
     for codes in _groupings(text):
         sums = np.transpose([np.bincount(codes, column) for column in np.nan_to_num(values).T])
         tiers = sums / (2 * halves - sums)  # 2 if the label is that of the grand total too
         adds_up = (abs(tiers - 1) < CLOSE) | (abs(tiers - 2) < CLOSE)
         for code in np.flatnonzero(adds_up.sum(1) >= 2):
-            if 3 * (codes == code).sum() <= len(codes) > MIN_ROWS:
-                return np.flatnonzero(codes == code).tolist()
+            rows = np.flatnonzero(codes == code)
+            are_larger = np.nanmean(abs(values[rows]), 0) > np.nanmean(abs(values), 0)
+            is_no_chance = adds_up[code] & are_larger & ~is_sparse & ~_are_digits(sums[code])
+            if 3 * len(rows) <= len(codes) > MIN_ROWS and is_no_chance.any():
+                return rows.tolist()
+    return []
+
+
+def _largest_row(values: np.ndarray) -> list[int]:
+    """A column's largest row, if it is the sum of the rest."""
+    halves = np.nansum(values, axis=0) / 2
     for row in {*np.nan_to_num(abs(values)).argmax(0)}:
         if not (2 * abs(values[row]) > abs(halves)).any():
             continue
         # In the foot it may stand under other statistics, which are no parts of it.
-        others, left_off = (
-            np.delete(values, row, 0),
-            range(FOOT if row + FOOT >= len(values) else 1),
-        )
+        others = np.delete(values, row, 0)
+        left_off = range(FOOT if row + FOOT >= len(values) else 1)
         ends = [len(others) - count for count in left_off]
         if any(end >= MIN_ROWS and any(_evidence(values[row], others[:end])) for end in ends):
             return [row]
@@ -218,4 +229,4 @@ def _statistics_beside(values: np.ndarray, is_total: np.ndarray) -> list[int]:
 
 def _are_digits(values: np.ndarray) -> np.ndarray:
     """Numbers of one digit agree by chance."""
-    return np.isin(values, range(10))
+    return np.isin(abs(values), range(10))
