@@ -179,6 +179,15 @@ def test_no_level_of_a_category_is_the_total_of_indicators(n_rows, codes):
         assert fit(table, "y").n_rows == n_rows
 
 
+def test_ratings_that_add_up_by_chance_are_not_dropped_with_the_total():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(1, 6, (240, 2)), columns=["a", "b"])
+    table["y"] = rng.normal(20, size=240)
+    table.iloc[:3] = [[1, 2, 20.1], [3, 3, 19.9], [4, 5, 23.2]]
+    with_total = pd.concat([table, total("All", table)])
+    assert fit(with_total, "y", ["a", "b"], totals="drop").n_rows == 240
+
+
 @pytest.mark.parametrize("stale", [1, 3, 7])
 def test_subtotals_that_stop_adding_up_are_not_dropped_in_part(stale):
     ends = range(4, 25, 4)

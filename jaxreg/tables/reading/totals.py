@@ -101,7 +101,8 @@ def _evidence(total: np.ndarray, parts: np.ndarray) -> tuple[int, int]:
     is_sure = is_close & (error < EXACT) & (abs(total) >= MANY_DIGITS * _last_digit(total))
     is_off = abs(total - np.nanmean(parts, axis=0)) > NEAR_THE_MEAN * np.nanstd(parts, axis=0)
     is_enough = (is_sure.any() and len(parts) >= MIN_NAMED_ROWS) or not (is_off & ~is_sum).any()
-    return (is_close.sum(), is_sum.sum()) if is_enough or is_sum.sum() >= 2 else (0, 0)
+    are_several = is_sum.sum() >= 2 and not _are_digits(total[is_sum]).all()
+    return (is_close.sum(), is_sum.sum()) if is_enough or are_several else (0, 0)
 
 
 def _last_digit(values: np.ndarray) -> np.ndarray:
@@ -229,4 +230,4 @@ def _statistics_beside(values: np.ndarray, is_total: np.ndarray) -> list[int]:
 
 def _are_digits(values: np.ndarray) -> np.ndarray:
     """Numbers of one digit agree by chance."""
-    return np.isin(abs(values), range(10))
+    return np.isin(values, range(10))
