@@ -56,10 +56,8 @@ class Evidence:
         counts = text[text != ""].value_counts(sort=False)
         self.marks.update(counts[counts.index.isin(MISSING)].to_dict())
         if len(self.counts) < MAX_DISTINCT:
+            self.counts = pd.concat([self.counts, counts]).groupby(level=0, sort=False).sum()
             self.not_text |= set(counts.index if is_number else text[are_numbers(cells)])
-            if len(self.counts):
-                counts = pd.concat([self.counts, counts]).groupby(level=0, sort=False).sum()
-            self.counts = counts
 
     @property
     def has_text(self) -> bool:
