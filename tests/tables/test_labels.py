@@ -94,6 +94,12 @@ def test_a_mark_among_codes_is_missing(saved, codes, mark, use):
     assert figures(fit(path, **USES[use])) == pytest.approx(figures(expected))
 
 
+def test_a_quoted_na_among_categorical_codes_is_a_level(saved):
+    table = table_with(["4", "6", "NA"]).assign(shop=["north", "south"] * 15)
+    table.loc[0, "g"] = np.nan
+    assert fit(saved(as_from_r(table)), "y", categorical="g").missing_in == {"g": 1}
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_mark_among_categorical_codes_can_be_kept_as_a_level(saved, stream):
     path = saved(table_with(["4", "6", "NA"]).to_csv(index=False))

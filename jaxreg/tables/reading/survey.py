@@ -74,13 +74,13 @@ class Survey:
 
     def _is_missing(self, mark: str, position: int) -> bool:
         """In text, NA may be a level, such as North America. The numbers show if it is not."""
+        if self.table.quotes_text and mark == "NA":
+            return True
         evidence = self.columns[position]
         marked = [e for e in self.columns if e.marks[mark]]
         numbers = [e for e in marked if e.apparent_kind not in ("text", "empty")]
-        if evidence in numbers or (self.table.quotes_text and mark == "NA"):
-            return True
-        if evidence.as_levels:
-            return False
+        if evidence.as_levels:  # its own cells decide: a bare mark among codes is missing
+            return evidence in numbers and not mark.startswith('"')
         among_numbers = max((e.marks[mark] / e.n_cells for e in numbers), default=0)
         share = evidence.marks[mark] / evidence.n_cells
         if numbers and share >= LARGE_SHARE and share > 2 * among_numbers:
