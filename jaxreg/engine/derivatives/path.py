@@ -52,7 +52,8 @@ def ridge_by_ridge(data: Data, ridges: Vector, centred: Centred, spectrum: Spect
             along, slopes = old
             return moved(along, slopes, vectors.T @ (target - Z @ slopes) - ridge * along)
 
-        # Take the rounding out along the rows first, or `Z @ slopes` would spread it to them all.
+        # Start without the derivative's part in the span of the rows, which the steps put back.
+        # Its rounding is large in a huge column, and `Z @ slopes` would spread that to the others.
         slopes = rotated @ along
         first = moved(along, slopes, -fixed.T @ slopes)
         return jax.lax.fori_loop(0, REFINEMENTS, refined, first)[1]

@@ -188,8 +188,8 @@ def parse_times(text: pd.Series, with_seconds: bool) -> pd.Series:
 
 def are_times(text: pd.Series, given: str | None) -> bool:
     """Whether most of these distinct cells are times. 18.01.02 alone could be a date."""
-    has_a_mark = text.str.contains(r":|[.][0-9]{2}[.]|[0-9] ?[apAP][.]?[mM]")
-    if 2 * text[has_a_mark].str.match(_CLOCK).sum() <= len(text):
+    may_be_time = text.str.contains(r":|[.][0-9]{2}[.]|[0-9] ?[apAP][.]?[mM]")
+    if 2 * text[may_be_time].str.match(_CLOCK).sum() <= len(text):
         return False
     hour, minute, second = (part for _, part in clock_fields(text).items())
     if 2 * hour.count() <= len(text):

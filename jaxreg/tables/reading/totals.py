@@ -17,7 +17,7 @@ MANY_DIGITS = 1000  # times the last digit: an exact sum so large is no chance
 NEAR_THE_MEAN = 0.5  # standard deviations; in a row of totals, a rate is some average of its parts
 NEAR_A_STATISTIC = 0.1  # standard deviations, by which rounding may move one
 MIN_ROWS, MIN_NAMED_ROWS = 8, 4  # in a few bare numbers, such as 1, 2, 3, 6, a sum can be chance
-FEW_NUMBERS, SPARSE_SHARE = 16, 1 / 8  # and so it can in a column that is 0 but for a few
+FEW_NUMBERS, SPARSE_SHARE = 16, 1 / 8  # with fewer nonzero cells, a column adds up by chance
 FOOT = 8  # rows, which may hold a total and statistics
 SHORT_BLOCK = 64  # rows, which are tried before more are summed
 MAX_COLUMNS, MAX_TEXT_COLUMNS = 8, 3  # that are searched
@@ -101,8 +101,8 @@ def _evidence(total: np.ndarray, parts: np.ndarray) -> tuple[int, int]:
     is_sure = is_close & (error < EXACT) & (abs(total) >= MANY_DIGITS * _last_digit(total))
     is_off = abs(total - np.nanmean(parts, axis=0)) > NEAR_THE_MEAN * np.nanstd(parts, axis=0)
     is_enough = (is_sure.any() and len(parts) >= MIN_NAMED_ROWS) or not (is_off & ~is_sum).any()
-    are_several = is_sum.sum() >= 2 and not _are_digits(total[is_sum]).all()
-    return (is_close.sum(), is_sum.sum()) if is_enough or are_several else (0, 0)
+    in_two_columns = is_sum.sum() >= 2 and not _are_digits(total[is_sum]).all()
+    return (is_close.sum(), is_sum.sum()) if is_enough or in_two_columns else (0, 0)
 
 
 def _last_digit(values: np.ndarray) -> np.ndarray:
@@ -164,13 +164,14 @@ def _size_of_block(values: np.ndarray) -> int:
 
 def _with_one_label(values: np.ndarray, text: pd.DataFrame, is_sparse: np.ndarray) -> list[int]:
     """All rows with one label, if they add up to the rest in two columns."""
-    halves = np.nansum(values, axis=0) / 2
+    of_all = np.nansum(values, axis=0)
     for codes in _groupings(text):
         sums = np.transpose([np.bincount(codes, column) for column in np.nan_to_num(values).T])
-        tiers = sums / (2 * halves - sums)  # 2 if the label is that of the grand total too
+        tiers = sums / (of_all - sums)  # 2 if the label is that of the grand total too
         adds_up = (abs(tiers - 1) < CLOSE) | (abs(tiers - 2) < CLOSE)
         for code in np.flatnonzero(adds_up.sum(1) >= 2):
             rows = np.flatnonzero(codes == code)
+            # Subtotals are larger than their parts, and one of the columns must rule out chance.
             are_larger = np.nanmean(abs(values[rows]), 0) > np.nanmean(abs(values), 0)
             is_no_chance = adds_up[code] & are_larger & ~is_sparse & ~_are_digits(sums[code])
             if 3 * len(rows) <= len(codes) > MIN_ROWS and is_no_chance.any():
